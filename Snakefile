@@ -1,0 +1,4 @@
+from bayes_maxent.workflow import SNAKEFILE
+
+
+include: SNAKEFILE

@@ -1,0 +1,51 @@
+"""Maximum-entropy models with priors on λ: the posterior beside MAP and maximum likelihood."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayes_maxent.comparison import compare
+    from bayes_maxent.distribution import MaxentDistribution
+    from bayes_maxent.errors import InputError
+    from bayes_maxent.fit import Fit, FitWarning, load
+    from bayes_maxent.models import Choice, Logistic, Maxent, Model, Pairwise, Presence
+    from bayes_maxent.reporting.pages import report
+
+    __version__: str
+
+__all__ = [
+    "Choice",
+    "Fit",
+    "FitWarning",
+    "InputError",
+    "Logistic",
+    "Maxent",
+    "MaxentDistribution",
+    "Model",
+    "Pairwise",
+    "Presence",
+    "compare",
+    "load",
+    "report",
+]
+
+# Names load on first use, so that `--help` and `predict` never wait for PyMC.
+_HOMES = {
+    "compare": "comparison",
+    "MaxentDistribution": "distribution",
+    "InputError": "errors",
+    "report": "reporting.pages",
+    **dict.fromkeys(["Fit", "FitWarning", "load"], "fit"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("bayes-maxent")
+    if name not in __all__:
+        raise AttributeError(f"module 'bayes_maxent' has no attribute {name!r}")
+    return getattr(import_module(f"bayes_maxent.{_HOMES.get(name, 'models')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from bayes_maxent.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Checks of a fit that work for every model."""

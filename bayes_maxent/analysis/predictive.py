@@ -1,0 +1,36 @@
+"""The data beside data sets simulated from the prior and from the posterior."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.errors import InputError
+from bayes_maxent.families.base import Family
+from bayes_maxent.families.estimates import Estimates
+
+MOST_INDIVIDUALS = 20_000
+
+
+def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.DataFrame:
+    """Statistics of the data and of one replicate for each row of `lams`.
+
+    `p` is the share of replicates above the observed value, ties counting half.
+    """
+    if family.rows.empty or not len(lams):
+        raise InputError("Predictive checks need a posterior, fitted to data and not to moments.")
+    rng = np.random.default_rng(family.spec.sampler.seed)
+    template = family.template(None, MOST_INDIVIDUALS, rng)
+    statistics, simulate = family.statistics(template, estimates), family.simulator(template)
+    chosen = Estimates(None, None, lams).thinned(family.replications).draws
+    observed = pd.Series(statistics(template)).dropna()
+    replicates = pd.DataFrame([statistics(simulate(lam, rng)) for lam in chosen])[observed.index]
+    is_tied = np.isclose(replicates, observed, rtol=1e-9, atol=0)
+    above = ((replicates > observed) & ~is_tied).sum() + is_tied.sum(axis=0) / 2
+    table = {
+        "observed": observed,
+        "median": replicates.median(),
+        "lower": replicates.quantile(0.5 - estimates.prob / 2),
+        "upper": replicates.quantile(0.5 + estimates.prob / 2),
+        "p": above / replicates.count(),
+    }
+    return pd.DataFrame(table).rename_axis("statistic").reset_index()

@@ -1,0 +1,46 @@
+"""Array types, and work in slices whose results do not depend on the number of cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+type Array = NDArray[Any]
+
+CORES_VARIABLE = "BAYES_MAXENT_CORES"
+_BLAS = ThreadpoolController()
+
+
+def cores() -> int:
+    if (stated := os.environ.get(CORES_VARIABLE, "")).isdigit():
+        return max(1, int(stated))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Threaded BLAS rounds differently on each number of cores, which would change the draws."""
+    with _BLAS.limit(limits=1):
+        yield
+
+
+def slices(length: int, width: int, cells: int = 2_000_000) -> list[slice]:
+    """Cut `length` rows of `width` values into pieces of about `cells` values."""
+    step = max(1, cells // max(1, width))
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def threaded[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map `work` over the cores, in order, holding only a few results at a time."""
+    pending, workers = list(items), min(cores(), 8)
+    if len(pending) < 2 or workers == 1:
+        yield from map(work, pending)
+        return
+    with serial_blas(), ThreadPoolExecutor(workers) as pool:
+        for start in range(0, len(pending), 4 * workers):
+            yield from pool.map(work, pending[start : start + 4 * workers])

@@ -1,0 +1,294 @@
+"""The command line. Each command imports what it needs, so that start-up stays short."""
+
+import gc
+import json
+import os
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayes_maxent.errors import InputError
+
+if TYPE_CHECKING:
+    from bayes_maxent.fit import Fit
+
+app = typer.Typer(
+    help="Maximum-entropy models: the NUTS posterior beside MAP and maximum likelihood.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.yaml")]
+FitFile = Annotated[Path, typer.Argument(metavar="FIT.nc")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+OptionalOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Also write a CSV file.")
+]
+Probability = Annotated[float, typer.Option(help="The probability of each equal-tailed interval.")]
+
+
+def _say(*messages: str) -> None:
+    for message in messages:
+        print(message, file=sys.stderr)
+
+
+def _load(path: Path, output: Path | None = None) -> "Fit":
+    """Load a fit for a command that writes `output`, which must not be one of its inputs."""
+    from dataclasses import replace
+
+    from bayes_maxent.files import check_output
+    from bayes_maxent.fit import load
+
+    if output:
+        check_output(output, [path])
+    return replace(load(path), inputs=[path])
+
+
+def _caveats(fit: "Fit") -> None:
+    _say(*[fit.verdict] * (not fit.ok), *(f"{remark}." for remark in fit.remarks()))
+    warnings.filterwarnings("ignore", message="DO NOT TRUST")
+
+
+@app.command()
+def fit(model_file: ModelFile, output: Output) -> None:
+    """Fit a model, save it, and print the verdict and the estimates."""
+    from bayes_maxent.files import check_output
+    from bayes_maxent.models import Model
+
+    model = Model.from_file(model_file)
+    check_output(output, model.files())
+    warnings.filterwarnings("ignore", message="DO NOT TRUST")  # the verdict is printed below
+    fitted = model.fit()
+    fitted.save(output)
+    print(fitted)
+
+
+@app.command()
+def summary(
+    fit_file: FitFile,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    quantity: Annotated[
+        str | None, typer.Option(help="Print a derived table, such as odds_ratios.")
+    ] = None,
+    output: OptionalOutput = None,
+    prob: Probability = 0.9,
+) -> None:
+    """Print ML, MAP and the posterior side by side."""
+    from bayes_maxent.data.export import write_csv
+
+    fitted = _load(fit_file, output)
+    if quantity:
+        _caveats(fitted)
+        table = fitted.quantity(quantity.replace("-", "_"), prob)
+        text = (
+            table.to_json(orient="records", indent=1)
+            if as_json
+            else table.to_string(index=False, float_format="{:.4g}".format)
+        )
+    else:
+        table = fitted.summary(prob).assign(sampling_ok=fitted.diagnostics and fitted.ok)
+        table["notices"] = ["; ".join(fitted.remarks()), *[""] * (len(table) - 1)]
+        text = json.dumps(fitted.to_dict(prob), indent=1) if as_json else fitted.text(prob)
+    if output:
+        write_csv(table, output)
+    print(text)
+
+
+@app.command()
+def predict(
+    fit_file: FitFile,
+    rows: Annotated[
+        Path, typer.Argument(metavar="ROWS", help="A table, or a folder of GeoTIFF layers.")
+    ],
+    output: Output,
+    prob: Probability = 0.9,
+    draws: Annotated[
+        int | None, typer.Option(min=20, help="Use only this many posterior draws.")
+    ] = None,
+    scale: Annotated[str | None, typer.Option(help="Presence: cloglog, logistic or raw.")] = None,
+    clamp: Annotated[
+        bool | None, typer.Option(help="Presence: clip to the training range.")
+    ] = None,
+) -> None:
+    """Predict new rows, with intervals."""
+    from bayes_maxent.data.export import write_csv
+    from bayes_maxent.files import check_output
+
+    check_output(output, [rows])
+    fitted = _load(fit_file, output)
+    options = {
+        key: value for key, value in {"output": scale, "clamp": clamp}.items() if value is not None
+    }
+    _caveats(fitted)
+    if rows.is_dir():
+        fitted.predict_map(rows, output, prob, draws, **options)
+    else:
+        write_csv(fitted.predict(rows, prob, draws, **options), output)
+
+
+@app.command()
+def report(fit_file: FitFile, output: Output, prob: Probability = 0.9) -> None:
+    """Write a fit's report as one HTML page."""
+    from bayes_maxent.reporting import pages
+
+    fitted = _load(fit_file, output)
+    _caveats(fitted)
+    pages.report(fitted, output, prob=prob)
+
+
+@app.command()
+def compare(
+    fit_files: Annotated[list[Path], typer.Argument(metavar="FIT.nc...")],
+    output: OptionalOutput = None,
+) -> None:
+    """Rank fits to the same data by leave-one-out cross-validation."""
+    from bayes_maxent import comparison
+    from bayes_maxent.data.export import write_csv
+
+    namings = (
+        [p.stem for p in fit_files],
+        [p.parent.name for p in fit_files],
+        list(map(str, fit_files)),
+    )
+    names = next((names for names in namings if len(set(names)) == len(names)), namings[-1])
+    fits = {name: _load(path, output) for name, path in zip(names, fit_files, strict=True)}
+    table = comparison.compare(fits)
+    _say(*(f"{name}: {remark}." for name, fitted in fits.items() for remark in fitted.remarks()))
+    if output:
+        write_csv(table, output)
+    print(
+        comparison.conclusion(table),
+        table.to_string(index=False, float_format="{:.1f}".format),
+        sep="\n\n",
+    )
+
+
+@app.command()
+def simulate(
+    source: Annotated[Path, typer.Argument(metavar="FIT.nc|MODEL.yaml")],
+    output: Output,
+    n: Annotated[
+        int | None, typer.Option("-n", "--n", help="Rows; by default as many as were fitted.")
+    ] = None,
+    lam: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set λ; the rest is 0.")
+    ] = None,
+    given: Annotated[
+        str | None, typer.Option(help="The class, for an exact generative fit.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+) -> None:
+    """Draw a data set from a fit's posterior, or at a given λ."""
+    from bayes_maxent.data.export import write_csv
+    from bayes_maxent.models import Model
+
+    try:
+        values = {
+            name: float(value) for name, _, value in (item.rpartition("=") for item in lam or [])
+        }
+    except ValueError:
+        raise InputError("Write each --lam as NAME=VALUE, such as face=0.4.") from None
+    if source.suffix.lower() in (".yaml", ".yml"):
+        if not values:
+            raise InputError("A model file has no λ of its own. Give it with --lam, or name a fit.")
+        model = Model.from_file(source)
+        write_csv(model.simulate(values, n, seed=seed, given=given), output, model.files())
+    else:
+        fitted = _load(source, output)
+        _caveats(fitted)
+        write_csv(fitted.simulate(n, values or None, seed, given), output)
+
+
+@app.command()
+def calibrate(
+    model_file: ModelFile,
+    output: Output,
+    replications: int = 200,
+    power: Annotated[
+        float, typer.Option(help="Raise the likelihood to a power, to see it fail.")
+    ] = 1.0,
+) -> None:
+    """Check by simulation that a model's intervals cover, and write an HTML page."""
+    from bayes_maxent.files import check_output
+    from bayes_maxent.models import Model
+    from bayes_maxent.reporting import pages
+
+    model = Model.from_file(model_file)
+    check_output(output, model.files())
+    result = model.calibrate(replications=replications, power=power)
+    pages.report(result, output)
+    print(
+        result.verdict(),
+        result.summary.to_string(index=False, float_format="{:.3f}".format, max_rows=60),
+        sep="\n\n",
+    )
+
+
+@app.command()
+def study(output: Output, replications: Annotated[int, typer.Option(min=5)] = 200) -> None:
+    """Compare the Monte Carlo and exact generative fits by simulation, and write an HTML page."""
+    from bayes_maxent.analysis.study import run_study
+    from bayes_maxent.files import check_output
+    from bayes_maxent.reporting import pages
+
+    check_output(output)
+    pages.report(run_study(replications), output)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of model files."""
+    from bayes_maxent.model_file import json_schema
+
+    print(json.dumps(json_schema(), indent=1, ensure_ascii=False))
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Start a project with example models."""
+    from bayes_maxent.workflow.project import start_project
+
+    start_project(folder)
+    print(f"Started a project in {folder}. Inside it, run: bayes-maxent run --cores 2")
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(context: typer.Context) -> None:
+    """Turn ./models into ./reports. Further options go to Snakemake."""
+    from bayes_maxent.workflow.project import run_pipeline
+
+    run_pipeline(context.args)
+
+
+@app.command(hidden=True)
+def index(names: list[str], output: Output) -> None:
+    """The pipeline's last step: list the models whose results lie beside the output."""
+    from bayes_maxent.reporting.index import write_index
+
+    write_index(names, output)
+
+
+def main() -> None:
+    # Importing allocates millions of objects that never die; collecting often only wastes time.
+    gc.set_threshold(1_000_000, 20, 20)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    warnings.showwarning = lambda message, *_, **__: _say(f"{str(message).rstrip('.')}.")
+    status: object = 0
+    try:
+        app(prog_name="bayes-maxent")
+    except SystemExit as stop:
+        status = stop.code
+    except InputError as error:
+        _say(f"Error: {error}")
+        status = 2
+    except (OSError, MemoryError) as error:
+        _say(f"Error: {error or 'There is not enough memory.'}")
+        status = 1
+    sys.stdout.flush()
+    os._exit(status if isinstance(status, int) else 0)  # skips half a second of teardown

@@ -1,0 +1,85 @@
+"""Complete, typed rows with their counts: what a model is fitted to."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.tables import Sources
+from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.spec import Spec
+
+# Observations are a DataFrame in which this column says how often each row was seen.
+COUNT = "(count)"
+
+
+def open_data(spec: Spec, sources: Sources, names: Sequence[str], key: str = "data") -> Reader:
+    wanted = [*names, *filter(None, [spec.weights])]
+    return Reader(sources.table(key, getattr(spec, key), wanted), spec.categorical)
+
+
+def read_counts(reader: Reader, name: str) -> Array:
+    counts = reader.numbers(name)
+    if (counts < 0).any():
+        raise reader.refuse(name, counts < 0, "and a count cannot be negative.")
+    if (fractional := np.abs(counts - np.rint(counts)) > 1e-6).any():
+        raise reader.refuse(name, fractional, "and a count must be a whole number.")
+    if (counts > 1e15).any():
+        raise reader.refuse(name, counts > 1e15, "and the limit on a count is 10^15.")
+    return np.rint(counts)
+
+
+def read_rows(reader: Reader, names: Iterable[str], weights: str | None) -> pd.DataFrame:
+    """The named columns and the counts, missing values included."""
+    for name in reader.categorical:
+        reader.table.column(name)  # a misspelled name would leave codes as quantities
+    return with_counts(reader.read(names), reader, weights)
+
+
+def with_counts(rows: pd.DataFrame, reader: Reader, weights: str | None) -> pd.DataFrame:
+    return rows.assign(**{COUNT: read_counts(reader, weights) if weights else 1.0})
+
+
+def complete(rows: pd.DataFrame, noun: str = "row") -> tuple[pd.DataFrame, list[str]]:
+    """Leave out rows with a missing value, and say so."""
+    gaps = rows.isna()
+    incomplete = gaps.any(axis=1).to_numpy()
+    names = ["the weight" if name == COUNT else name for name in rows.columns[gaps.any()]]
+    reason = f"{listing(names)} {'is' if len(names) == 1 else 'are'} missing"
+    keep = ~incomplete & (rows[COUNT] > 0).to_numpy()
+    if not keep.any():
+        raise InputError(f"No {noun}s are left to fit: {reason if names else 'all weights are 0'}.")
+    notices = [left_out(int(incomplete.sum()), noun, reason)] if names else []
+    return subset(rows, keep), notices
+
+
+def left_out(number: int, noun: str, reason: str) -> str:
+    return f"{counted(number, noun)} {'was' if number == 1 else 'were'} left out: {reason}"
+
+
+def subset(rows: pd.DataFrame, keep: Array) -> pd.DataFrame:
+    """Some rows, without the labels that no longer occur."""
+    rows = rows.copy(deep=False) if keep.all() else rows[keep]
+    for name in rows.select_dtypes("category"):
+        rows[name] = rows[name].cat.remove_unused_categories()
+    return rows
+
+
+def individuals(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """One row an individual; if there are more than `most`, a fixed random sample of them."""
+    counts = rows[COUNT].to_numpy().astype(np.int64)
+    if counts.sum() <= most:
+        positions = np.repeat(np.arange(len(rows)), counts)
+    else:
+        picks = np.sort(np.random.default_rng(0).choice(counts.sum(), most, replace=False))
+        positions = np.searchsorted(np.cumsum(counts), picks, side="right")
+    return rows.iloc[positions].assign(**{COUNT: 1.0}).reset_index(drop=True)
+
+
+def column_hash(column: pd.Series) -> str:
+    if column.dtype == "category":
+        column = pd.util.hash_pandas_object(column, index=False)
+    return hashlib.sha256(np.ascontiguousarray(column)).hexdigest()

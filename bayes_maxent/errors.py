@@ -1,0 +1,27 @@
+"""The one error that bad input raises, and help with wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and the mend."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Join names with commas, cutting a long list short."""
+    items = [str(name) for name in names]
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them."""
+    by_case = {option.casefold(): option for option in known}
+    if close := get_close_matches(name.casefold(), by_case, n=1):
+        return f"Did you mean {by_case[close[0]]!r}?"
+    return f"Choose from: {listing(by_case.values(), 20)}."
+
+
+def counted(number: float, noun: str, plural: str | None = None) -> str:
+    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,14 @@
+"""One module a model: from a spec and tables to a likelihood, and from draws to predictions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bayes_maxent.spec import Spec
+
+if TYPE_CHECKING:
+    from bayes_maxent.families.base import Family
+
+
+def family_of(spec: Spec) -> type["Family"]:
+    name = "generative" if getattr(spec, "generative", None) == "exact" else spec.model
+    return getattr(import_module(f"{__name__}.{name}"), name.capitalize())

@@ -1,0 +1,318 @@
+"""Conditional maxent over the alternatives of each set: conditional logit, maxent grammars."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.design import Design
+from bayes_maxent.data.observations import (
+    COUNT,
+    individuals,
+    left_out,
+    read_counts,
+    read_rows,
+    subset,
+)
+from bayes_maxent.data.tables import Sources
+from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.families.base import (
+    Faults,
+    Parameter,
+    Predictor,
+    Prepared,
+    Simulator,
+    Target,
+    faults_of,
+)
+from bayes_maxent.families.classifier import calibration_table
+from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.logistic import odds_table
+from bayes_maxent.families.regression import (
+    Regression,
+    default_prior,
+    open_formula,
+    required_outcome,
+)
+from bayes_maxent.inference.problem import Problem
+from bayes_maxent.likelihoods.softmax import Softmax
+from bayes_maxent.priors.feature_sets import FeatureSet, redundancy_notices
+from bayes_maxent.priors.prior import Prior
+from bayes_maxent.priors.scaling import Spread, informative
+from bayes_maxent.spec import ChoiceSpec
+
+_SET = "(set)"
+
+
+class Sets:
+    """Rows that lie set after set."""
+
+    def __init__(self, numbers: Array) -> None:
+        self.starts = np.flatnonzero(np.diff(numbers, prepend=np.nan))
+        self.sizes = np.diff(self.starts, append=len(numbers))
+
+    def totals(self, values: Array, reduce: np.ufunc = np.add) -> Array:
+        """Each row's set's total."""
+        return np.repeat(reduce.reduceat(values, self.starts), self.sizes, axis=0)
+
+    def rows_of(self, sets: Array) -> Array:
+        sizes = self.sizes[sets]
+        return np.repeat(self.starts[sets] - np.cumsum(sizes) + sizes, sizes) + np.arange(
+            sizes.sum()
+        )
+
+    def parts(self, draws: int) -> list[slice]:
+        """Slices of rows that cut through no set."""
+        ends = np.append(self.starts, self.sizes.sum())
+        width = int(draws * self.sizes.mean())
+        return [
+            slice(ends[part.start], ends[part.stop])
+            for part in slices(len(self.sizes), width, 500_000)
+        ]
+
+
+def log_shares(features: Array, numbers: Array, lams: Array) -> Array:
+    """log P(alternative | its set), as (rows, draws)."""
+    sets = Sets(numbers)
+    with np.errstate(invalid="ignore", over="ignore"):
+        eta = np.where(np.isfinite(features), features.clip(-1e200, 1e200), np.nan) @ lams.T
+        eta -= sets.totals(eta, np.maximum)
+        return eta - np.log(sets.totals(np.exp(eta)))
+
+
+class Choice(Regression):
+    """The outcome counts how often each alternative was chosen, weights included."""
+
+    spec: ChoiceSpec
+
+    @classmethod
+    def prepare(cls, spec: ChoiceSpec, sources: Sources) -> Prepared:
+        outcome = required_outcome(spec)
+        reader, formula, columns = open_formula(spec, sources, [spec.group])
+        rows = read_rows(reader, columns, spec.weights)
+        chosen = read_counts(reader, outcome) * rows[COUNT].to_numpy()
+        numbers = _set_numbers(reader, spec.group)
+        if np.isnan(numbers).any():
+            raise reader.refuse(spec.group, np.isnan(numbers), "so that row belongs to no set.")
+        rows, notices = _usable_sets(
+            rows.assign(**{outcome: chosen, _SET: numbers, COUNT: 1.0}), outcome, spec.group
+        )
+        design = Design.learn(f"{formula} + 1", rows).without_intercept()
+        matrix, sets, counts = (
+            design.finite_matrix(rows),
+            Sets(rows[_SET].to_numpy()),
+            rows[outcome].to_numpy(),
+        )
+
+        # Only differences within a set matter, so they are what the prior is scaled by.
+        sizes = np.repeat(sets.sizes, sets.sizes)
+        within = matrix - np.repeat(matrix[sets.starts], sets.sizes, axis=0)
+        spread = Spread.of(
+            within - sets.totals(within) / sizes[:, None], sets.totals(counts) / sizes
+        )
+        columns_kept = informative(
+            spread, design.blocks, across=len(design.names) < len(rows) - len(sets.sizes)
+        )
+        kept = design.keeping([design.names[j] for j in columns_kept])
+        notices += redundancy_notices(design, kept, spread, "within each set")
+        if not kept.names:
+            raise InputError("No feature varies within a set, so nothing explains the choices.")
+        scaling = FeatureSet.measured(
+            kept, matrix[:, columns_kept], spread.select(columns_kept), rows
+        )
+        likelihood = Softmax.of_sets(
+            within[:, columns_kept] @ scaling.transform, counts, sets.sizes
+        )
+        coordinates = scaling.coordinates(
+            subject="the coefficients of features orthonormalized within sets"
+        )
+        prior = Prior.build(spec.prior, coordinates, default_prior(len(kept.names), counts.sum()))
+        family = cls(spec=spec, rows=rows, outcome=outcome, design=kept)
+        return Prepared(
+            family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices
+        )
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return self.rows[_SET].to_numpy()
+
+    @cached_property
+    def _sets(self) -> Sets:
+        return Sets(self._numbers)
+
+    @cached_property
+    def _counts(self) -> Array:
+        return self.rows[self.outcome].to_numpy()
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [Parameter(name) for name in self.design.names]
+
+    @property
+    def n(self) -> int:
+        return int(self._counts.sum())
+
+    def description(self) -> str:
+        return f"A choice among the alternatives of each {self.spec.group}, fitted to {counted(self.n, 'choice')}."
+
+    def equation(self) -> str:
+        return f"P(alternative | {self.spec.group}) = exp(λ · f) / Σ exp(λ · f),  f = ({listing(self.design.names)})"
+
+    def quantities(self) -> list[str]:
+        return ["odds_ratios", "calibration", "balance"]
+
+    @property
+    def inputs(self) -> Kinds:
+        return self.design.inputs | {self.spec.group: self.design.kinds.get(self.spec.group)}
+
+    def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
+        rows, unknown = reader.read_as(self.design.inputs)
+        faults, numbers = (
+            faults_of(reader, rows, unknown, "has an unseen label"),
+            _set_numbers(reader, self.spec.group),
+        )
+        faults[f"{self.spec.group} is missing"] = np.isnan(numbers)
+        is_faulty = np.any(list(faults.values()), axis=0)
+        faults["another alternative in its set cannot be predicted"] = (
+            np.isin(numbers, numbers[is_faulty]) & ~is_faulty
+        )
+        return rows.assign(**{_SET: numbers}), faults
+
+    def predictor(self, estimates: Estimates) -> Predictor:
+        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+            order = np.argsort(rows[_SET].to_numpy(), kind="stable")
+            features, numbers = self.design.matrix(rows.iloc[order]), rows[_SET].to_numpy()[order]
+
+            def of(part: slice) -> pd.DataFrame:
+                return estimates.summarize(
+                    np.exp(log_shares(features[part], numbers[part], estimates.stack))
+                )
+
+            table = pd.concat(
+                threaded(of, Sets(numbers).parts(len(estimates.stack))), ignore_index=True
+            )
+            return table.iloc[np.argsort(order)]
+
+        return predict
+
+    def target(self) -> Target:
+        return Target("choices within sets", [self.outcome, _SET])
+
+    def unit_counts(self) -> Array:
+        return self._counts[self._counts > 0]
+
+    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        chosen = np.flatnonzero(self._counts)
+        owners = np.searchsorted(self._sets.starts, chosen, side="right") - 1
+
+        def evaluate(units: Array) -> Array:
+            rows = self._sets.rows_of(np.unique(owners[units]))
+            return log_shares(self.features[rows], self._numbers[rows], lams)[
+                np.searchsorted(rows, chosen[units])
+            ]
+
+        return evaluate
+
+    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
+        """One set for each single choice."""
+        chosen = np.flatnonzero(self._counts)
+        if n is None:
+            picks = individuals(pd.DataFrame({"row": chosen, COUNT: self._counts[chosen]}), most)[
+                "row"
+            ].to_numpy()
+        else:
+            picks = rng.choice(len(self._counts), n, p=self._counts / self.n)
+        owners = np.searchsorted(self._sets.starts, picks, side="right") - 1
+        rows, sizes = self._sets.rows_of(owners), self._sets.sizes[owners]
+        numbers, is_pick = (
+            np.repeat(np.arange(len(picks)) + 1, sizes),
+            rows == np.repeat(picks, sizes),
+        )
+        return (
+            self.rows.iloc[rows]
+            .assign(**{_SET: numbers, self.outcome: is_pick.astype(int)})
+            .reset_index(drop=True)
+        )
+
+    def simulator(self, template: pd.DataFrame) -> Simulator:
+        features, sets = self.design.matrix(template), Sets(template[_SET].to_numpy())
+        rows = template.drop(columns=_SET).assign(**{self.spec.group: template[_SET]})
+
+        def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
+            utility = features @ lam + rng.gumbel(size=len(features))
+            return rows.assign(
+                **{self.outcome: (utility == sets.totals(utility, np.maximum)).astype(int)}
+            )
+
+        return simulate
+
+    def statistics(
+        self, template: pd.DataFrame, estimates: Estimates
+    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+        sets, marks = Sets(template[_SET].to_numpy()), {}
+        for name, column in list(
+            zip(self.design.names, self.design.matrix(template).T, strict=True)
+        )[:8]:
+            for end, reduce in (("lowest", np.minimum), ("highest", np.maximum)):
+                marks[f"share choosing the {end} {name}"] = column == sets.totals(column, reduce)
+        return lambda rows: {
+            label: rows[self.outcome] @ mark / len(sets.sizes) for label, mark in marks.items()
+        }
+
+    def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
+        """exp(λ): the factor on an alternative's odds against any other, for one unit of each feature."""
+        return odds_table(estimates, self.parameters, np.ones(len(self.parameters), bool))
+
+    def _over_sets[R](self, lams: Array, reduce: Callable[[slice, Array], R]) -> list[R]:
+        def of(part: slice) -> R:
+            return reduce(part, np.exp(log_shares(self.features[part], self._numbers[part], lams)))
+
+        return list(threaded(of, self._sets.parts(len(lams))))
+
+    def calibration(self, estimates: Estimates) -> pd.DataFrame:
+        """Observed against predicted shares, in bins of predicted probability."""
+        shares = np.concatenate(
+            self._over_sets(estimates.thinned(200).stack, lambda _, p: p.mean(axis=1))
+        )
+        table = calibration_table(self._counts, shares, self._sets.totals(self._counts))
+        return labelled(table, response="alternative chosen")
+
+    def balance(self, estimates: Estimates) -> pd.DataFrame:
+        """Observed minus fitted means of the chosen alternatives' features."""
+        estimates, totals = estimates.thinned(500), self._sets.totals(self._counts)
+        fitted = self._over_sets(
+            estimates.stack, lambda part, p: (self.features[part].T * totals[part]) @ p
+        )
+        observed = self._counts @ self.features / self.n
+        table = estimates.summarize(observed[:, None] - sum(fitted) / self.n)
+        return labelled(table, feature=self.design.names, observed=observed)
+
+
+def _set_numbers(reader: Reader, group: str) -> Array:
+    codes = reader.labels(group).codes
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _usable_sets(rows: pd.DataFrame, outcome: str, group: str) -> tuple[pd.DataFrame, list[str]]:
+    """Leave out whole sets: without one of its alternatives, a set would be another choice."""
+    rows = rows.iloc[np.argsort(rows[_SET].to_numpy(), kind="stable")]
+    sets, gaps = Sets(rows[_SET].to_numpy()), rows.isna()
+    reasons = {
+        f"{listing(rows.columns[gaps.any()])} is missing": sets.totals(
+            gaps.any(axis=1).to_numpy(int)
+        )
+        > 0,
+        "nothing was chosen": sets.totals(rows[outcome].to_numpy()) == 0,
+        "there is only one alternative": np.repeat(sets.sizes, sets.sizes) == 1,
+    }
+    keep, notices = np.ones(len(rows), bool), []
+    for reason, applies in reasons.items():
+        if number := int((applies & keep)[sets.starts].sum()):
+            notices.append(left_out(number, "set", reason))
+        keep &= ~applies
+    if not keep.any():
+        raise InputError(f"No sets of {group!r} are left to fit: {notices[0]}.")
+    return subset(rows, keep), notices

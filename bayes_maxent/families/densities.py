@@ -1,0 +1,100 @@
+"""What the maxent and the exact generative model share: densities on a stated support."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.observations import COUNT, complete, with_counts
+from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.supports.base import Support
+from bayes_maxent.supports.reading import rows_on
+from bayes_maxent.supports.states import StateTable
+
+LOG_Z_ERROR = 0.01  # the most that quadrature may move the log-likelihood
+
+
+def observations(
+    support: Support, reader: Reader, weights: str | None, more: dict[str, Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Complete rows, with `more` columns, that keep all of the support's labels, seen or not."""
+    needed = {*support.design.kinds, *(support.base.kinds if support.base else ())}
+    located = rows_on(support, reader)
+    located = located[[name for name in located if name in needed or reader.table.has(name)]]
+    rows, notices = complete(with_counts(located.assign(**more), reader, weights))
+    labels = {name: levels for name, levels in support.kinds.items() if levels and name in rows}
+    return rows.assign(**{n: rows[n].cat.set_categories(v) for n, v in labels.items()}), notices
+
+
+def support_tables(support: Support) -> dict[str, pd.DataFrame]:
+    return {"support": support.states} if isinstance(support, StateTable) else {}
+
+
+def with_states(state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    if "support" not in tables:
+        return state
+    return state | {"support": state["support"] | {"states": tables["support"]}}
+
+
+def log_density(support: Support, centre: Array, lams: Array) -> Callable[[pd.DataFrame], Array]:
+    """A function from states to (states, rows of `lams`)."""
+    log_z = support.in_user_units(centre).normalizers(lams)[0]
+
+    def evaluate(rows: pd.DataFrame) -> Array:
+        features = support.design.matrix(rows)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return (features - centre) @ lams.T - log_z + support.log_base(rows)[:, None]
+
+    return evaluate
+
+
+def marginals(
+    support: Support, estimates: Estimates, lams: Array, rows: pd.DataFrame
+) -> pd.DataFrame:
+    """Each variable's distribution beside the data's. `lams` follow the rows of the stack."""
+    names = [name for name in support.kinds if name in support.design.kinds or support.kinds[name]]
+    tables = []
+    for name in names if isinstance(support, StateTable) else support.kinds:
+        values, heights = support.marginal(name, lams)
+        is_density = support.is_continuous and name not in getattr(support, "values", {})
+        table = estimates.summarize(heights)
+        table["observed"] = (
+            _observed(rows, name, values, is_density) if name in rows and len(rows) else np.nan
+        )
+        kind = "density" if is_density else "probability"
+        tables.append(labelled(table, variable=name, value=values.astype(object), kind=kind))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _observed(rows: pd.DataFrame, name: str, values: Array, is_density: bool) -> Array:
+    shares = rows[COUNT] / rows[COUNT].sum()
+    if not is_density:
+        return shares.groupby(rows[name].to_numpy()).sum().reindex(values, fill_value=0).to_numpy()
+    bins = int(np.clip(3 * rows[COUNT].sum() ** (1 / 3), 5, 50))
+    half_step = (values[1] - values[0]) / 2
+    per_bin = -(-len(values) // bins)
+    edges = np.append(values[::per_bin] - half_step, values[-1] + half_step)
+    heights = np.histogram(rows[name], edges, weights=shares)[0] / np.diff(edges)
+    return np.repeat(heights, per_bin)[: len(values)]
+
+
+def shape_statistics(rows: pd.DataFrame, names: list[str], prefix: str = "") -> dict[str, float]:
+    """Of individuals: quantiles and shape for numbers, and shares for labels."""
+    found = {}
+    for name in names[:4]:
+        column = rows[name]
+        if column.dtype == "category":
+            shares = column.value_counts(normalize=True, sort=False).head(6)
+            found |= {
+                f"{prefix}share of {name} = {level}": share for level, share in shares.items()
+            }
+            continue
+        low, middle, high = column.quantile([0.05, 0.5, 0.95])
+        measures = {"mean": column.mean(), "SD": column.std(), "skewness": column.skew()}
+        measures |= {"5th percentile": low, "median": middle, "95th percentile": high}
+        measures |= {"minimum": column.min(), "maximum": column.max()}
+        found |= {f"{prefix}{measure} of {name}": value for measure, value in measures.items()}
+    return found

@@ -1,0 +1,93 @@
+"""Collective quantities of a pairwise model, and of data like its own."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from bayes_maxent.arrays import Array, threaded
+from bayes_maxent.likelihoods.networks import Network
+
+_MOST_TRIPLETS = 400
+
+
+def normalizers(network: Network, lams: Array) -> list[tuple[float, Array]]:
+    compute = threaded if network.states > 2**18 else map
+    return list(compute(network.normalizer, lams))
+
+
+def entropies(network: Network, stack: Array, debias: bool) -> Array:
+    """Entropy and multi-information, as (2, rows of the stack).
+
+    Noise in λ lowers the entropy, by about parameters / 2n at the estimate and as much again
+    at a draw around it. A weak prior does not undo that, so with `debias` the draws (every row
+    after the second) are moved by twice the loss that their own spread implies.
+    """
+    cells = Network(tuple(np.eye(levels) for levels in network.levels))
+    lams = np.asarray(network.conversion(cells) @ stack.T).T
+    found = normalizers(cells, lams)
+    log_z, means = np.array([value for value, _ in found]), np.array([mean for _, mean in found])
+    shares = means[:, cells.pairs[0] == 0]
+    logs = np.log(np.maximum(shares, 1e-300))
+    joint, independent = log_z - (lams * means).sum(axis=1), -(shares * logs).sum(axis=1)
+    if debias and len(stack) > 3:
+        for entropy, natural, mean in (
+            (joint, lams[2:], means[2:]),
+            (independent, logs[2:], shares[2:]),
+        ):
+            entropy[2:] += (
+                ((natural - natural.mean(axis=0)) * (mean - mean.mean(axis=0))).sum(axis=1).mean()
+            )
+    return np.array(
+        [np.minimum(joint, math.log(network.states)), np.maximum(independent - joint, 0)]
+    )
+
+
+def log_pseudo_likelihood(network: Network, states: Array, lams: Array) -> Array:
+    """Σ log P(variable | the others), as (states, rows of `lams`)."""
+    codes, total = network.encode(states), np.zeros((len(states), len(lams)))
+    places = network.matrix(np.arange(lams.shape[1], dtype=float)).astype(int)
+    for variable, code in enumerate(network.codes):
+        own = network.owners == variable
+        weights = np.tensordot(lams[:, places[np.ix_(own, ~own)]], code[1:] - code[0], (1, 1))
+        eta = np.tensordot(codes[:, ~own], weights, (1, 1))  # (states, draws, levels but the first)
+        if len(code) == 2:
+            signed = eta[:, :, 0] * (1.0 - 2 * states[:, variable, None])
+            total -= np.maximum(signed, 0) + np.log(1 + np.exp(-np.abs(signed)))
+        else:
+            logs = log_softmax(np.pad(eta, ((0, 0), (0, 0), (1, 0))), axis=2)
+            total += logs[np.arange(len(states)), :, states[:, variable]]
+    return total
+
+
+def collective_statistics(
+    levels: dict[str, list[str]],
+) -> tuple[Callable[[Array], Array], pd.DataFrame]:
+    """A function of states, and what each of its values is. A unit is active off its first label."""
+    network = Network(tuple(np.eye(len(own))[:, 1:] for own in levels.values()))
+    units = np.array(
+        [name if len(own) == 2 else f"{name}={k}" for name, own in levels.items() for k in own[1:]]
+    )
+    owners, pairs = network.owners[1:], network.pairs[:, network.pairs[0] > 0] - 1
+    triplets = np.sort(np.random.default_rng(0).integers(len(units), size=(50 * _MOST_TRIPLETS, 3)))
+    triplets = np.unique(triplets[(np.diff(owners[triplets]) > 0).all(axis=1)], axis=0)
+    triplets = np.random.default_rng(0).permutation(triplets)[:_MOST_TRIPLETS].T
+
+    def measure(states: Array) -> Array:
+        active = network.encode(states)[:, 1:].T.copy()
+        means = active.mean(axis=1)
+        z = (active - means[:, None]) / np.maximum(active.std(axis=1, keepdims=True), 1e-9)
+        third = np.array([(z[a] * z[b]) @ z[c] for a, b, c in triplets.T]) / len(states)
+        activity = np.bincount((states > 0).sum(axis=1), minlength=len(levels) + 1) / len(states)
+        return np.concatenate([means, (z @ z.T)[tuple(pairs)] / len(states), third, activity])
+
+    names = {
+        "mean": units,
+        "pair correlation": map(", ".join, units[pairs].T),
+        "triplet correlation": map(", ".join, units[triplets].T),
+        "number active": map(str, range(len(levels) + 1)),
+    }
+    rows = [(statistic, str(label)) for statistic, labels in names.items() for label in labels]
+    return measure, pd.DataFrame(rows, columns=["statistic", "of"])

@@ -1,0 +1,416 @@
+"""Species distributions from presences and background sites."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, log_expit, logsumexp, softmax
+
+from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.design import INTERCEPT
+from bayes_maxent.data.observations import COUNT, individuals, subset
+from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.families import presence_features, presence_validation
+from bayes_maxent.families.base import (
+    Faults,
+    Parameter,
+    Predictor,
+    Prepared,
+    Simulator,
+    Target,
+    faults_of,
+)
+from bayes_maxent.families.densities import shape_statistics
+from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.presence_sites import (
+    EFFORT,
+    FOLD,
+    PRESENT,
+    X,
+    Y,
+    read_sites,
+    without_no_data,
+)
+from bayes_maxent.families.regression import Regression
+from bayes_maxent.inference.problem import Problem
+from bayes_maxent.inference.whitening import Target as Sampled
+from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.likelihoods.densities import Points
+from bayes_maxent.likelihoods.softmax import Softmax
+from bayes_maxent.model_file import parse_spec
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
+from bayes_maxent.spec import PresenceSpec
+
+_OUTPUTS = {"cloglog": lambda x: -np.expm1(-np.exp(x)), "logistic": expit, "raw": np.exp}
+
+
+class Presence(Regression):
+    spec: PresenceSpec
+    formula: str  # the stated features, before the feature classes are added
+    classes: list[str]
+
+    @classmethod
+    def prepare(cls, spec: PresenceSpec, sources: Sources) -> Prepared:
+        rows, formula, notices = read_sites(spec, sources)
+        if spec.validation.method == "blocks":
+            presence_validation.assign_folds(rows, spec.validation, 0)
+        classes = list(
+            spec.features or presence_features.default_classes(rows[COUNT] @ rows[PRESENT])
+        )
+        prepared = cls._prepare(spec, rows, formula, classes)
+        return replace(prepared, notices=notices + prepared.notices)
+
+    @classmethod
+    def _prepare(
+        cls, spec: PresenceSpec, rows: pd.DataFrame, formula: str, classes: list[str]
+    ) -> Prepared:
+        design, notices = presence_features.expand(formula, rows, classes)
+        matrix, counts, present = (
+            design.matrix(rows),
+            rows[COUNT].to_numpy(),
+            rows[PRESENT].to_numpy(),
+        )
+        scaling = presence_features.scaling(design, matrix, rows)
+        features = (matrix - scaling.centre) @ scaling.transform
+        of_feature = [presence_features.class_of(name, design) for name in design.names]
+        names = tuple(name for name in presence_features.CLASSES if name in of_feature)
+        coordinates = replace(
+            scaling.coordinates(group_names=names, subject="the coefficients of scaled features"),
+            groups=np.array([names.index(name) for name in of_feature]),
+        )
+        if spec.normalizer == "sampled":
+            design = design.model_copy(update={"variables": {INTERCEPT: []} | design.variables})
+        family = cls(
+            spec=spec, rows=rows, outcome=PRESENT, design=design, formula=formula, classes=classes
+        )
+        likelihood: Likelihood
+        if spec.normalizer == "sampled":
+            tallies = np.column_stack([1 - present, present]) * counts[:, None]
+            likelihood = Softmax.of_classes(
+                np.column_stack([np.ones(len(rows)), features]), tallies, family._log_effort
+            )
+            coordinates = Coordinates(
+                scaling.with_intercept(scaling.transform),
+                np.append(INTERCEPTS, coordinates.groups),
+                scaling.with_intercept(np.diag(1 / scaling.units)),
+                np.append(1, scaling.units),
+                names,
+                coordinates.subject,
+                intercepts_are_nuisance=True,
+            )
+        else:
+            found = counts * present
+            means = (found @ features / found.sum())[None]
+            likelihood = Points(
+                found.sum(keepdims=True), means, features, np.log(counts) + family._log_effort
+            )
+        prior = Prior.build(spec.prior, coordinates, "learned")
+        return Prepared(
+            family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices
+        )
+
+    @cached_property
+    def _log_effort(self) -> Array:
+        """Relative to its mean, so that its units do not matter."""
+        if EFFORT not in self.rows:
+            return np.zeros(len(self.rows))
+        return np.log(
+            self.rows[EFFORT] / np.average(self.rows[EFFORT], weights=self.rows[COUNT])
+        ).to_numpy()
+
+    @cached_property
+    def _is_present(self) -> Array:
+        return (self.rows[PRESENT] == 1).to_numpy()
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self.spec.normalizer == "sampled"
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [Parameter(name) for name in self.design.names]
+
+    @property
+    def n(self) -> int:
+        return int(self.rows[COUNT][self._is_present].sum())
+
+    def description(self) -> str:
+        background = counted(self.rows[COUNT].sum() - self.n, "background site")
+        return f"A species distribution with {listing(self.classes)} features, fitted to {counted(self.n, 'presence')} and {background}."
+
+    def equation(self) -> str:
+        sites = (
+            "estimated from a sample of the background"
+            if self._is_sampled
+            else "summed over all rows"
+        )
+        effort = f"{self.spec.bias} · " if self.spec.bias else ""
+        return f"P(site | presence) = {effort}exp(λ · f) / Z,  Z {sites},  f = features of ({listing(self.inputs)})"
+
+    def quantities(self) -> list[str]:
+        has_map = X in self.rows and self.rows[X].nunique() > 1 and self.rows[Y].nunique() > 1
+        return [
+            *["suitability"] * has_map,
+            "importance",
+            "response_curves",
+            "entropy",
+            "validation",
+        ]
+
+    def _site_log_weights(self, eta: Array) -> Array:
+        """Unnormalized log P(site | presence), free of sampling effort, for one copy of each row.
+
+        With a sampled background these are the bounded weights P(presence | site) of the paper's
+        Claim 2: exp(η) itself explodes at presences that lie beyond all of the background.
+        """
+        return eta + log_expit(-eta - self._log_effort[:, None]) if self._is_sampled else eta
+
+    def normalizers(self, lams: Array) -> tuple[Array, Array]:
+        """log Z and the entropy of raw = exp(λ · f) / Z, for each row of `lams`."""
+        log_counts = np.log(self.rows[[COUNT]].to_numpy())
+
+        def of(part: slice) -> Array:
+            eta = self.features @ lams[part].T
+            weights = self._site_log_weights(eta) + log_counts
+            log_z = logsumexp(weights, axis=0)
+            return np.array([log_z, log_z - (np.exp(weights - log_z) * eta).sum(axis=0)])
+
+        log_z, entropy = np.hstack(list(threaded(of, slices(len(lams), len(self.rows)))))
+        return log_z, entropy
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*super().outputs, "mess"]
+
+    def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
+        rows, unknown = reader.read_as(self.inputs)
+        rows = without_no_data(rows)
+        return rows, faults_of(reader, rows, unknown, "has an unseen label")
+
+    def predicting(self, **options: Any) -> Self:
+        super().predicting(
+            **{key: v for key, v in options.items() if key not in ("output", "clamp")}
+        )
+        return self.replace(spec=parse_spec(self.spec.model_dump() | options))
+
+    @cached_property
+    def _reference(self) -> dict[str, tuple[Array, Array]]:
+        """For each numeric variable: its sorted training values, and the share below each."""
+        reference = {}
+        for name in (name for name, levels in self.inputs.items() if levels is None):
+            counts = self.rows[COUNT].groupby(self.rows[name].to_numpy()).sum()
+            reference[name] = counts.index.to_numpy(), np.append(0, counts.cumsum() / counts.sum())
+        return reference
+
+    def _mess(self, rows: pd.DataFrame) -> Array:
+        """Multivariate environmental similarity: negative outside the training range."""
+        similarity = np.full(len(rows), 100.0)
+        for name, (values, below) in self._reference.items():
+            x = rows[name].to_numpy()
+            share, beyond = (
+                below[np.searchsorted(values, x)],
+                np.minimum(x - values[0], values[-1] - x),
+            )
+            inside = 200 * np.minimum(share, 1 - share)
+            similarity = np.minimum(
+                similarity, np.where(beyond < 0, 100 * beyond / np.ptp(values), inside)
+            )
+        return similarity
+
+    def _suitability(self, lams: Array) -> Callable[[pd.DataFrame], Callable[[slice], Array]]:
+        log_z, entropy = self.normalizers(lams)
+        shift, output = (
+            log_z if self.spec.output == "raw" else log_z - entropy,
+            _OUTPUTS[self.spec.output],
+        )
+
+        def of(rows: pd.DataFrame) -> Callable[[slice], Array]:
+            if self.spec.clamp:
+                rows = rows.assign(
+                    **{n: rows[n].clip(v[0], v[-1]) for n, (v, _) in self._reference.items()}
+                )
+            features = self.design.matrix(rows)
+            features[~np.isfinite(features)] = np.nan
+            return lambda part: output(np.minimum(features[part] @ lams.T - shift, 700))
+
+        return of
+
+    def predictor(self, estimates: Estimates) -> Predictor:
+        suitability = self._suitability(estimates.stack)
+        return lambda rows: estimates.summarize_rows(suitability(rows), len(rows)).assign(
+            mess=self._mess(rows)
+        )
+
+    def target(self) -> Target:
+        kind = "presence against background" if self._is_sampled else "sites of presences"
+        return Target(kind, [PRESENT, *[EFFORT] * (EFFORT in self.rows)])
+
+    def unit_counts(self) -> Array:
+        counts = self.rows[COUNT].to_numpy()
+        return counts if self._is_sampled else counts[self._is_present]
+
+    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        def eta(rows: Array) -> Array:
+            return self.features[rows] @ lams.T + self._log_effort[rows, None]
+
+        if self._is_sampled:
+            return lambda units: log_expit(
+                eta(units) * np.where(self._is_present[units, None], 1, -1)
+            )
+        log_counts, everywhere = np.log(self.rows[[COUNT]].to_numpy()), np.arange(len(self.rows))
+        parts = slices(len(self.rows), len(lams))
+        log_z = logsumexp(
+            [logsumexp(eta(everywhere[p]) + log_counts[p], axis=0) for p in parts], axis=0
+        )
+        return lambda units: eta(np.flatnonzero(self._is_present)[units]) - log_z
+
+    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
+        """Presences alone: the background is given."""
+        presences = self.replace(rows=self.rows[self._is_present])
+        return Regression.template(presences, n, most, rng)
+
+    def simulator(self, template: pd.DataFrame) -> Simulator:
+        names = dict(zip((X, Y), self.spec.coordinates or ("x", "y"), strict=True)) | {
+            EFFORT: self.spec.bias
+        }
+        sites = self.rows.drop(columns=[PRESENT, FOLD], errors="ignore")
+        sites = sites.drop(
+            columns=[key for key, name in names.items() if name in sites and key in sites]
+        ).rename(columns=names)
+        log_weights = np.log(self.rows[COUNT].to_numpy()) + self._log_effort
+
+        def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
+            shares = softmax(
+                self._site_log_weights(self.features @ lam[:, None])[:, 0] + log_weights
+            )
+            return sites.iloc[rng.choice(len(sites), len(template), p=shares)].reset_index(
+                drop=True
+            )
+
+        return simulate
+
+    def _variables(self, estimates: Estimates, variables: Sequence[str] | None) -> list[str]:
+        return self.influential(estimates.centre[None], variables)
+
+    def statistics(
+        self, template: pd.DataFrame, estimates: Estimates
+    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+        names = self._variables(estimates, None)[:2]
+        return lambda rows: shape_statistics(rows, names, "presences' ")
+
+    def suitability(self, estimates: Estimates) -> pd.DataFrame:
+        """The prediction at each training site that has coordinates."""
+        sites = self.rows.dropna(subset=[X, Y])
+        table = self.predictor(estimates.thinned(1000))(sites).drop(columns="mess")
+        return labelled(
+            table,
+            x=sites[X].to_numpy(),
+            y=sites[Y].to_numpy(),
+            presence=sites[PRESENT].to_numpy() == 1,
+        )
+
+    def response_curves(
+        self, estimates: Estimates, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Suitability along one variable, the others at their typical values among presences."""
+        rows, labels = self.profiles(
+            self._variables(estimates, variables), individuals(self.rows[self._is_present], 5000)
+        )
+        table = self.predictor(estimates.thinned(1000))(rows).drop(columns="mess")
+        return labelled(table, **labels, response=f"suitability ({self.spec.output})")
+
+    def importance(
+        self, estimates: Estimates, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """The drop in training AUC when one variable is permuted."""
+        estimates, rng = estimates.thinned(200), np.random.default_rng(0)
+        groups = [
+            individuals(self.rows[chosen], 3000) for chosen in (self._is_present, ~self._is_present)
+        ]
+        rows, cut = pd.concat(groups, ignore_index=True), len(groups[0])
+
+        def aucs(sites: pd.DataFrame, lams: Array) -> Array:
+            return np.array(
+                [
+                    presence_validation.auc(eta[:cut], eta[cut:])
+                    for eta in lams @ self.design.matrix(sites).T
+                ]
+            )
+
+        names = self._variables(
+            estimates,
+            list(self.inputs) if variables is None and len(self.inputs) <= 30 else variables,
+        )
+        drops = np.tile(aucs(rows, estimates.stack), (len(names), 1))
+        for drop, name in zip(drops, names, strict=True):
+            for _ in range(3):
+                drop -= (
+                    aucs(
+                        rows.assign(**{name: rows[name].array[rng.permutation(len(rows))]}),
+                        estimates.stack,
+                    )
+                    / 3
+                )
+        table = labelled(estimates.summarize(drops), variable=names)
+        return table.iloc[np.argsort(-drops.mean(axis=1))].reset_index(drop=True)
+
+    def entropy(self, estimates: Estimates) -> pd.DataFrame:
+        """Of the distribution over sites, in nats, and log Z."""
+        estimates = estimates.thinned(1000)
+        return labelled(
+            estimates.summarize(np.array(self.normalizers(estimates.stack)[::-1])),
+            quantity=["entropy", "log Z"],
+        )
+
+    def validation(self, estimates: Estimates) -> pd.DataFrame:
+        """AUC, Boyce index and omission rate in each fold, from a fit to the others at its mode."""
+        folds = presence_validation.assign_folds(
+            self.rows, self.spec.validation, self.spec.sampler.seed
+        )
+        found = []
+        for fold in sorted(folds[self._is_present].dropna().unique()):
+            is_held = (folds == fold).to_numpy()
+            train = subset(self.rows, ~is_held)
+            test = individuals(
+                self.rows[is_held | (folds.isna().to_numpy() & ~self._is_present)], 200_000
+            )
+            if min(rows[PRESENT].nunique() for rows in (train, test)) < 2:
+                continue
+            prepared = self._prepare(
+                self.spec.model_copy(update={"output": "cloglog"}),
+                train,
+                self.formula,
+                self.classes,
+            )
+            family, problem = prepared.family, prepared.problem
+            mode = Sampled.around_mode(problem.likelihood, problem.prior, problem.start).mode
+            predict = family.predictor(
+                Estimates(None, problem.prior.lam(mode.point), np.empty((0, len(mode.point))))
+            )
+            readable, faults = family.read(Reader(Table(test, "the fold")))
+            usable = ~np.any(list(faults.values()), axis=0)
+            values, is_present = (
+                predict(readable[usable])["map"].to_numpy(),
+                test[PRESENT].to_numpy()[usable] == 1,
+            )
+            if is_present.any() and not is_present.all():
+                trained = predict(individuals(train[train[PRESENT] == 1], 20_000))["map"].to_numpy()
+                sizes = {
+                    "fold": str(fold),
+                    "presences": int(is_present.sum()),
+                    "unpredictable": int((~usable).sum()),
+                }
+                found.append(
+                    sizes
+                    | presence_validation.scores(trained, values[is_present], values[~is_present])
+                )
+        if not found:
+            raise InputError(
+                "Validation needs a fold that holds, and leaves, both presences and background."
+            )
+        return pd.DataFrame(found)

@@ -1,0 +1,120 @@
+"""Maxent's feature classes, written as a formula and scaled for one learned prior a class."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array
+from bayes_maxent.data import formulas
+from bayes_maxent.data.design import Design
+from bayes_maxent.data.observations import COUNT
+from bayes_maxent.errors import InputError
+from bayes_maxent.families.presence_sites import PRESENT
+from bayes_maxent.priors.feature_sets import FeatureSet, discrete_columns, redundancy_notices
+from bayes_maxent.priors.scaling import Spread, informative, unit_sizes
+
+CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
+_FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15, "product": 80}
+_KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def default_classes(presences: float) -> list[str]:
+    return [name for name, fewest in _FEWEST_PRESENCES.items() if presences >= fewest]
+
+
+def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design, list[str]]:
+    """Add features of each class for the formula's continuous variables, and drop redundant ones."""
+    stated = Design.learn(f"{formula} + 1", rows).without_intercept()
+    kept, spread = _informative(stated, rows)
+    notices = redundancy_notices(stated, kept, spread)
+    if not kept.names:
+        raise InputError(f"No features are left: {'; '.join(notices) or 'the formula has none'}.")
+    discrete = discrete_columns(kept, rows)
+    plain = [
+        name for name, read in kept.variables.items() if read == [name] and name not in discrete
+    ]
+    limits.require(
+        math.comb(len(plain), 2) * ("product" in classes),
+        limits.PARAMETERS,
+        "product features",
+        "Leave `product` out of `features`.",
+    )
+    names, terms = list(map(formulas.quoted, plain)), []
+    if "quadratic" in classes:
+        terms += [f"I({name}**2)" for name in names]
+    if "hinge" in classes:
+        terms += [
+            f"hinge({formulas.quoted(name)}, {knot!r})"
+            for name in plain
+            for knot in _knots(rows, name)
+        ]
+    if "product" in classes:
+        terms += [f"{a}:{b}" for a, b in itertools.combinations(names, 2)]
+    design = Design.learn(" + ".join([formula, *terms, "1"]), rows).without_intercept()
+    unwanted = set(stated.names) - set(kept.names)
+    if not {"linear", "hinge"} & set(classes):  # a hinge at the lowest value is the linear feature
+        unwanted |= set(plain)
+    return _informative(
+        design.keeping([name for name in design.names if name not in unwanted]), rows
+    )[0], notices
+
+
+def _informative(design: Design, rows: pd.DataFrame) -> tuple[Design, Spread]:
+    spread = Spread.of(design.finite_matrix(rows), rows[COUNT].to_numpy())
+    columns = informative(spread, design.blocks, across=len(design.names) < len(rows))
+    return design.keeping([design.names[j] for j in columns]), spread
+
+
+def _knots(rows: pd.DataFrame, name: str) -> list[float]:
+    """Quantiles of an even mixture of presences and background, where both have data."""
+    weights = (
+        rows[COUNT] / rows[COUNT].groupby(rows[PRESENT].to_numpy()).transform("sum").to_numpy()
+    )
+    values = rows[name].to_numpy()
+    # A quantile that falls exactly between two rows must not be left to rounding error.
+    knots = np.quantile(
+        values, np.add(_KNOT_QUANTILES, 1e-9), weights=weights, method="inverted_cdf"
+    )
+    return [float(knot) for knot in np.unique(knots) if values.min() < knot < values.max()]
+
+
+def class_of(name: str, design: Design) -> str:
+    if any(design.kinds[column] for column in design.variables[name]):
+        return "categorical"
+    if len(design.variables[name]) > 1:
+        return "product"
+    if name.startswith("hinge("):
+        return "hinge"
+    return "quadratic" if name.startswith("I(") and name.endswith("** 2)") else "linear"
+
+
+def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
+    """As for any formula, except for hinges. Whitening those would make rough curves as likely as
+    smooth ones, so a variable's hinges only lose their linear trend and share one scale."""
+    spread = Spread.of(features, rows[COUNT].to_numpy())
+    is_hinge = np.array([class_of(name, design) == "hinge" for name in design.names])
+    smooth, hinges = np.flatnonzero(~is_hinge), np.flatnonzero(is_hinge)
+    own = FeatureSet.measured(
+        design.keeping([design.names[j] for j in smooth]),
+        features[:, smooth],
+        spread.select(list(smooth)),
+        rows,
+    )
+    order = np.argsort(np.concatenate([smooth, hinges]))
+    transform = block_diag(own.transform, np.eye(len(hinges)))[np.ix_(order, order)]
+    for block in {design.blocks[j] for j in hinges}:
+        (name,), columns = block, [j for j in hinges if design.blocks[j] == block]
+        if name in design.names:
+            linear = spread.root[:, design.names.index(name)]
+            transform[design.names.index(name), columns] = (
+                -linear @ spread.root[:, columns] / (linear @ linear)
+            )
+        transform[:, columns] /= np.linalg.norm(spread.root @ transform[:, columns])
+    return replace(
+        own, centre=spread.centre, transform=transform, units=unit_sizes(features, spread)
+    )

@@ -1,0 +1,70 @@
+"""How well predictions rank held-out presences above background."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.errors import InputError
+from bayes_maxent.families.presence_sites import FOLD, PRESENT, X, Y
+from bayes_maxent.spec import ValidationSpec
+
+
+def assign_folds(rows: pd.DataFrame, spec: ValidationSpec, seed: int) -> pd.Series:
+    """A fold for each row. Background without one is used for training and testing alike."""
+    is_present = (rows[PRESENT] == 1).to_numpy()
+    if spec.column:
+        return rows[FOLD].astype(object)
+    count, folds = min(spec.folds, int(is_present.sum())), np.zeros(len(rows), int)
+    if spec.method == "blocks":
+        if X not in rows or rows[[X, Y]].isna().any(axis=None):
+            raise InputError(
+                "Spatial blocks need coordinates for every site. Name them under `coordinates`."
+            )
+        folds = _blocks(rows[[X, Y]].to_numpy(), is_present, count)
+    else:
+        for group in (is_present, ~is_present):
+            folds[group] = np.random.default_rng(seed).permutation(group.sum()) % count
+    return pd.Series(folds + 1, rows.index)
+
+
+def _blocks(points: Array, is_present: Array, count: int) -> Array:
+    """Rectangles with equal numbers of presences, by cutting the longer side again and again."""
+    if count == 1 or is_present.sum() < 2:
+        return np.zeros(len(points), int)
+    along, first = points[:, np.ptp(points[is_present], axis=0).argmax()], count // 2
+    is_low = along <= np.quantile(along[is_present], first / count)
+    blocks = np.empty(len(points), int)
+    blocks[is_low] = _blocks(points[is_low], is_present[is_low], first)
+    blocks[~is_low] = first + _blocks(points[~is_low], is_present[~is_low], count - first)
+    return blocks
+
+
+def auc(presences: Array, background: Array) -> float:
+    """The chance that a presence outranks a background site; ties count half."""
+    ordered = np.sort(background)
+    ranks = np.searchsorted(ordered, presences) + np.searchsorted(ordered, presences, side="right")
+    return float(ranks.mean() / 2 / len(ordered))
+
+
+def boyce(presences: Array, background: Array) -> float:
+    """Spearman's correlation of suitability with presences per background, in moving windows."""
+    low, high = min(presences.min(), background.min()), max(presences.max(), background.max())
+    width = (high - low) / 10
+    starts = np.linspace(low, high - width, 100)[:, None]
+    found, expected = (
+        ((v >= starts) & (v <= starts + width)).mean(axis=1) for v in (presences, background)
+    )
+    ratios = pd.Series(found[expected > 0] / expected[expected > 0])
+    if ratios.nunique() < 2:
+        return np.nan
+    return float(np.corrcoef(ratios.rank(), np.arange(len(ratios)))[0, 1])
+
+
+def scores(trained: Array, presences: Array, background: Array) -> dict[str, float]:
+    """Omission is below the suitability that the lowest tenth of training presences reach."""
+    omission = float((presences < np.quantile(trained, 0.1)).mean())
+    return {
+        "auc": auc(presences, background),
+        "boyce": boyce(presences, background),
+        "omission": omission,
+    }

@@ -1,0 +1,222 @@
+"""What models with a formula over rows share: reading it, scaling it, and profiles along it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, slices
+from bayes_maxent.data import formulas
+from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.design import INTERCEPT, Design
+from bayes_maxent.data.observations import COUNT, individuals, open_data
+from bayes_maxent.data.tables import Sources, folded
+from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.families.base import Family
+from bayes_maxent.priors.feature_sets import FeatureSet, discrete_columns, redundancy_notices
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
+from bayes_maxent.priors.scaling import Spread, informative
+from bayes_maxent.spec import FormulaSpec, PriorFamily
+
+MOST_SHOWN = 12
+
+
+def open_formula(
+    spec: FormulaSpec, sources: Sources, roles: Sequence[str] = (), not_features: Sequence[str] = ()
+) -> tuple[Reader, str, list[str]]:
+    """The data, the features with `.` written out, and their columns. `roles` are other columns."""
+    outcome, features = formulas.split_outcome(spec.formula)
+    roles = [*filter(None, [outcome]), *roles]
+    named = formulas.usage(formulas.parse(formulas.expand_dot(features, ["_"]))).columns
+    reader = open_data(spec, sources, [*roles, *(name for name in named if name != "_")])
+    if formulas.has_dot(features):
+        taken = set(map(folded, [*roles, *not_features, spec.weights or ""]))
+        features = formulas.expand_dot(
+            features, [n for n in reader.table.names if folded(n) not in taken]
+        )
+    used = formulas.usage(formulas.parse(features))
+    if outcome and folded(outcome) in map(folded, used.columns):
+        raise InputError(f"The formula has {outcome!r} on both sides.")
+    return Reader(reader.table, [*spec.categorical, *used.as_labels]), features, list(used.columns)
+
+
+def required_outcome(spec: FormulaSpec) -> str:
+    outcome = formulas.split_outcome(spec.formula)[0]
+    if outcome is None:
+        raise InputError(
+            f"A {spec.model} formula needs an outcome, as in `outcome ~ {spec.formula}`."
+        )
+    return outcome
+
+
+def default_prior(slopes: int, n: float) -> PriorFamily:
+    """With many coefficients for the data, a fixed wide prior inflates them and under-covers."""
+    return "learned" if slopes >= 20 and n < 10 * slopes else "normal"
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """The informative features of a design, in the coordinates that a likelihood takes."""
+
+    design: Design
+    features: Array
+    coordinates: Coordinates
+    notices: list[str]
+
+    @classmethod
+    def of(cls, design: Design, rows: pd.DataFrame) -> "Scaled":
+        """With a constant among the features, it gets the wide prior and the rest are centred."""
+        constant = _constant_block(design, rows)
+        slopes = design.keeping([name for name in design.names if name not in constant[:1]])
+        limits.require(len(design.names), limits.PARAMETERS, "parameters", "Use fewer terms.")
+        if not design.names:
+            raise InputError("The formula has no features.")
+        matrix = slopes.finite_matrix(rows)
+        spread = Spread.of(matrix, rows[COUNT].to_numpy(), centred=bool(constant))
+        columns = informative(spread, slopes.blocks, across=len(design.names) < len(rows))
+        kept = slopes.keeping([slopes.names[j] for j in columns])
+        notices = redundancy_notices(slopes, kept, spread)
+        matrix = matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
+        scaling = FeatureSet.measured(kept, matrix, spread.select(columns), rows)
+        features = np.ones((len(rows), bool(constant) + len(columns)), order="F")
+        for part in slices(*features.shape, cells=200_000):
+            features[part, bool(constant) :] = (matrix[part] - scaling.centre) @ scaling.transform
+        if not constant:
+            if not columns:
+                raise InputError(f"No features are left: {notices[0]}.")
+            return cls(kept, features, scaling.coordinates(), notices)
+        design = design.keeping(constant[:1] + kept.names)
+        spreading = np.eye(len(design.names))  # the constant is the sum of its block's features
+        spreading[:, 0] = np.isin(design.names, constant)
+        maps = [
+            spreading @ scaling.with_intercept(m)
+            for m in (scaling.transform, np.diag(1 / scaling.units))
+        ]
+        groups = np.append(INTERCEPTS, np.zeros(len(columns), int))
+        return cls(
+            design,
+            features,
+            Coordinates(maps[0], groups, maps[1], np.append(1, scaling.units)),
+            notices,
+        )
+
+
+def _constant_block(design: Design, rows: pd.DataFrame) -> list[str]:
+    """Features that sum to one: the intercept, or all the indicators of a factor."""
+    if design.variables.get(INTERCEPT) == []:
+        return [INTERCEPT]
+    for block in dict.fromkeys(design.blocks):
+        names = [
+            name for name, own in zip(design.names, design.blocks, strict=True) if own == block
+        ]
+        if len(names) > 1 and np.allclose(
+            design.keeping(names).matrix(rows).sum(axis=1), 1, 0, 1e-12
+        ):
+            return names
+    return []
+
+
+class Regression(Family):
+    outcome: str
+    design: Design
+
+    @property
+    def inputs(self) -> Kinds:
+        return self.design.inputs
+
+    @cached_property
+    def features(self) -> Array:
+        return self.design.matrix(self.rows)
+
+    @cached_property
+    def sample(self) -> pd.DataFrame:
+        return individuals(self.rows, 2000)
+
+    def influential(self, coefficients: Array, variables: Sequence[str] | None) -> list[str]:
+        """The stated variables, or those that move the linear predictors (rows) the most."""
+        if variables is not None:
+            names = [variables] if isinstance(variables, str) else list(variables)
+            for name in names:
+                if name not in self.inputs:
+                    raise InputError(
+                        f"The model has no variable {name!r}. {suggestion(name, self.inputs)}"
+                    )
+            return names
+        features, columns = self.design.matrix(self.sample), {name: [] for name in self.inputs}
+        for j, block in enumerate(self.design.blocks):
+            for name in block:
+                columns[name].append(j)
+        sizes = {
+            n: (features[:, j] @ coefficients[:, j].T).std(axis=0).max() for n, j in columns.items()
+        }
+        return sorted(sizes, key=lambda name: -sizes[name])[:MOST_SHOWN]
+
+    @cached_property
+    def _discrete(self) -> list[str]:
+        return discrete_columns(self.design, self.rows)
+
+    def levels(self, name: str) -> list[str] | list[float] | None:
+        """The values of a variable that has labels or is an indicator."""
+        if name not in self._discrete:
+            return None
+        return self.design.kinds[name] or [self.rows[name].min(), self.rows[name].max()]
+
+    def setting(self, rows: pd.DataFrame, name: str, values: object) -> pd.DataFrame:
+        return rows.assign(**{name: pd.Series(values, rows.index, self.rows[name].dtype)})
+
+    def profiles(self, names: list[str], around: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Rows that sweep one variable at a time, the others at their median or commonest value."""
+        typical = {
+            n: around[n].mode()[:1] if self.levels(n) else [around[n].median()] for n in self.inputs
+        }
+        sweeps, labels, centre = [], [], pd.DataFrame(typical)
+        for name in names:
+            levels, column = self.levels(name), self.rows[name]
+            values = levels[:40] if levels else np.linspace(column.min(), column.max(), 80).tolist()
+            sweeps.append(
+                self.setting(centre.iloc[[0] * len(values)].reset_index(drop=True), name, values)
+            )
+            labels += [(name, value, "level" if levels else "curve") for value in values]
+        return pd.concat(sweeps, ignore_index=True), pd.DataFrame(
+            labels, columns=["variable", "value", "kind"]
+        )
+
+    def contrasts(self, names: list[str], most_levels: int) -> Iterator["Contrast"]:
+        for name in names:
+            if levels := self.levels(name):
+                for level in levels[1 : 1 + most_levels]:
+                    yield Contrast(self, name, levels[0], level, 0.0)
+            else:
+                yield Contrast(self, name, None, None, 1e-5 * float(np.ptp(self.rows[name])))
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A change in one variable: between two levels, or a small step either way."""
+
+    model: Regression
+    name: str
+    before: str | float | None
+    after: str | float | None
+    step: float
+
+    @property
+    def label(self) -> str:
+        ends = [
+            end if isinstance(end, str) else f"{end or 0:g}" for end in (self.after, self.before)
+        ]
+        return "per unit" if self.step else " against ".join(ends)
+
+    @property
+    def size(self) -> float:
+        return 2 * self.step or 1.0
+
+    def ends(self, rows: pd.DataFrame) -> list[Array]:
+        """The features before and after the change."""
+        values: list[object] = [self.before, self.after]
+        if self.step:
+            values = [rows[self.name] - self.step, rows[self.name] + self.step]
+        return [self.model.design.matrix(self.model.setting(rows, self.name, v)) for v in values]

@@ -1,0 +1,75 @@
+"""Whether draws can be trusted, and what to do if not."""
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.errors import counted
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MAX_SATURATED_SHARE = 0.01
+
+
+class Diagnostics(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
+
+    method: str
+    chains: int
+    draws: int
+    max_r_hat: float
+    min_ess_bulk: float
+    min_ess_tail: float
+    divergences: int = 0
+    max_depth_reached: int = 0
+    pareto_k: float | None = None
+    target_accept: float | None = None
+    attempts: int = 1
+    precision: str = "double"
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.max_r_hat <= MAX_R_HAT and min(self.min_ess_bulk, self.min_ess_tail) >= MIN_ESS
+
+    @property
+    def is_saturated(self) -> bool:
+        return self.max_depth_reached > MAX_SATURATED_SHARE * self.chains * self.draws
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems()
+
+    def problems(self) -> list[str]:
+        """Each failed check in plain words, with its mend."""
+        ess = min(self.min_ess_bulk, self.min_ess_tail)
+        checks = {
+            f"{counted(self.divergences, 'step')} of the sampler diverged, so it may have missed "
+            "part of the posterior. Use fewer or lower-degree features, a support closer to the "
+            "data, or a tighter prior.": self.divergences > 0,
+            f"The chains disagree (R-hat {self.max_r_hat:.3f}, above {MAX_R_HAT}). "
+            "Raise `sampler.draws`, or simplify the model.": not self.max_r_hat <= MAX_R_HAT,
+            f"The draws are worth only {ess:.0f} independent ones, and intervals need {MIN_ESS}. "
+            "Raise `sampler.draws`.": not ess >= MIN_ESS,
+            f"{counted(self.max_depth_reached, 'draw')} hit the limit on tree depth. Remove nearly "
+            "redundant features, or tighten the prior.": self.is_saturated,
+        }
+        return [problem for problem, failed in checks.items() if failed]
+
+
+def convergence(draws: Array) -> Array:
+    """R-hat, bulk ESS and tail ESS, as (3, quantities), of (chains, draws, quantities)."""
+    from arviz_stats.base import array_stats
+
+    def of(part: slice) -> Array:
+        chains = np.ascontiguousarray(np.moveaxis(draws[..., part], -1, 0))
+        with np.errstate(all="ignore"):
+            tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
+            return np.array([array_stats.rhat(chains), array_stats.ess(chains), tail])
+
+    found = np.hstack(list(threaded(of, slices(draws.shape[-1], 1, cells=64))))
+    return np.where(np.isnan(found), [[np.inf], [0], [0]], found)  # NaN: the chains never moved
+
+
+def extremes(statistics: Array) -> dict[str, float]:
+    r_hat, bulk, tail = statistics
+    return {"max_r_hat": r_hat.max(), "min_ess_bulk": bulk.min(), "min_ess_tail": tail.min()}

@@ -1,0 +1,148 @@
+"""The change of variables under which the posterior is close to a standard normal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.inference.modes import posterior_mode, stand_in
+from bayes_maxent.inference.newton import Optimum
+from bayes_maxent.inference.problem import LogPosterior
+from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.priors.prior import INTERCEPTS, Prior, learned_scales
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """u = centre + factor · z, from the Laplace approximation. Fields are arrays or tensors.
+
+    Under a hierarchical prior, centre and spread follow the current scale as they would in a
+    Gaussian model, which removes the funnel for weak and strong coefficients alike.
+    A coordinate with a sign is on the log scale.
+    """
+
+    centre: Any
+    factor: Any  # a matrix, or only its diagonal
+    signs: Any = None
+    typical: Any = None  # the scales that centre and factor belong to
+    pull: Any = None  # the prior's share of each coordinate's precision there
+
+    def stretch(self, scales: Any) -> Any:
+        if self.typical is None:
+            return 1.0
+        return (1 - self.pull + self.pull * (self.typical / scales) ** 2) ** -0.5
+
+    def unwhiten(self, z: Any, scales: Any, xp: Any) -> tuple[Any, Any]:
+        """u, and the log-Jacobian of each coordinate beyond the factor's. `xp`: NumPy or PyTensor."""
+        stretch = self.stretch(scales)
+        moves = (self.factor @ z.T).T if self.factor.ndim == 2 else self.factor * z
+        u, log_jacobian = (
+            (self.centre * stretch + moves) * stretch,
+            xp.log(stretch) * xp.ones_like(z),
+        )
+        if self.signs is None:
+            return u, log_jacobian
+        logs = u * abs(self.signs)
+        return u - logs + self.signs * xp.exp(logs), log_jacobian + logs
+
+
+@dataclass(frozen=True)
+class Target:
+    """A posterior, ready to sample. A position is z, then the logs of any learned scales."""
+
+    likelihood: Likelihood
+    prior: Prior
+    whitening: Whitening
+    mode: Optimum  # the MAP; under a hierarchical prior, only the stand-in's optimum
+
+    @classmethod
+    def around_mode(cls, likelihood: Likelihood, prior: Prior, start: Array) -> "Target":
+        typical = pull = None
+        if prior.is_hierarchical:
+            mode, typical = stand_in(likelihood, prior, start)
+        else:
+            mode = posterior_mode(likelihood, prior, start)
+        centre, factor = mode.point, mode.covariance_factor()
+        is_dense = _dense_factor_pays(likelihood)
+        if prior.family == "learned" and is_dense and not likelihood.signs().any():
+            rotation = _principal_axes(factor, prior.groups)
+            prior, centre, factor = (
+                prior.rotated(rotation),
+                rotation.T @ centre,
+                rotation.T @ factor,
+            )
+        signs = LogPosterior(likelihood, prior).signs()
+        sd = np.linalg.norm(factor, axis=1)
+        if typical is not None:
+            pull = np.minimum(sd / typical, 1) ** 2 * (signs == 0)
+        if signs.any():
+            slopes = np.where(signs == 0, 1, centre)
+            centre = np.where(signs == 0, centre, np.log(np.abs(slopes)))
+            factor, sd = factor / slopes[:, None], sd / np.abs(slopes)
+        factor = np.ascontiguousarray(factor) if is_dense else sd
+        whitening = Whitening(centre, factor, signs if signs.any() else None, typical, pull)
+        return cls(likelihood, prior, whitening, mode)
+
+    def origin(self) -> list[Array]:
+        """The position of the mode, variable by variable."""
+        z, typical, groups = (
+            np.zeros(len(self.prior.scales)),
+            self.whitening.typical,
+            self.prior.groups,
+        )
+        if typical is None:
+            return [z]
+        shared = np.array([np.median(typical[groups == g]) for g in range(groups.max() + 1)])
+        if self.prior.family == "learned":
+            return [z, np.log(shared)]
+        return [
+            z,
+            np.log(shared / 2),
+            np.log(np.where(groups == INTERCEPTS, 1, 2 * typical / shared)),
+        ]
+
+    def unpack(self, positions: Array) -> tuple[Array, Array | None]:
+        """Rows of positions as u, and the shared learned scales."""
+        prior, size = self.prior, len(self.prior.scales)
+        if not prior.is_hierarchical:
+            return self.whitening.unwhiten(positions, None, np)[0], None
+        shared, local = np.split(np.exp(positions[:, size:]), [len(prior.group_names)], axis=1)
+        scales = learned_scales(
+            shared, local if local.size else None, prior.scales, prior.groups, prior.shape, np
+        )
+        return self.whitening.unwhiten(positions[:, :size], scales, np)[0], shared
+
+    def thetas(self, positions: Array) -> Array:
+        return self.prior.theta(self.unpack(positions)[0])
+
+    def plausible_position(self, seed: int) -> Array:
+        """A draw from the Laplace approximation, pulled back if it has hit a wall."""
+        origin, size = np.concatenate(self.origin()), len(self.prior.scales)
+        move = np.random.default_rng(seed).normal(size=len(origin))
+        move[size:] *= 0.2
+
+        def height(position: Array) -> float:
+            return self.likelihood.value_and_gradient(self.thetas(position[None])[0])[0]
+
+        floor = height(origin) - 10 - 2 * size
+        for _ in range(60):
+            if height(origin + move) > floor:
+                break
+            move /= 2
+        return origin + move
+
+
+def _dense_factor_pays(likelihood: Likelihood) -> bool:
+    """A dense factor saves steps, but must not cost much more than the likelihood itself."""
+    work = sum(array.size for term in likelihood.terms() for array in term.arrays)
+    return likelihood.size <= 600 or likelihood.size**2 <= work
+
+
+def _principal_axes(factor: Array, groups: Array) -> Array:
+    """A rotation within each group, which leaves a normal prior as it is."""
+    rotation = np.eye(len(groups))
+    for group in range(groups.max() + 1):
+        own = groups == group
+        rotation[np.ix_(own, own)] = np.linalg.eigh(factor[own] @ factor[own].T)[1]
+    return rotation

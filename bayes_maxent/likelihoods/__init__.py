@@ -1,0 +1,1 @@
+"""Log-likelihoods of a parameter vector θ. Arrays only: no names, no tables, no priors."""

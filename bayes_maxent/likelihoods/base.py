@@ -1,0 +1,138 @@
+"""What optimizers and samplers see of a likelihood, and two ways to combine them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayes_maxent.arrays import Array, slices, threaded
+
+type Kernel = Callable[..., tuple[float, Array]]
+
+MOST_VIOLATIONS = 200
+
+
+class Term(NamedTuple):
+    """`power * kernel(θ[start:stop], *arrays)`: a value and gradient that Newton and NUTS share."""
+
+    kernel: Kernel
+    arrays: tuple[Array, ...]
+    start: int
+    stop: int
+    power: float = 1.0
+
+
+class Likelihood(ABC):
+    @abstractmethod
+    def terms(self) -> list[Term]: ...
+
+    @abstractmethod
+    def information(self, theta: Array) -> Array:
+        """Minus the Hessian."""
+
+    @abstractmethod
+    def reach(self, theta: Array, step: Array) -> float:
+        """A bound on how far `step` moves any log-odds between two outcomes."""
+
+    @abstractmethod
+    def simulate(self, theta: Array, rng: np.random.Generator) -> "Likelihood":
+        """The likelihood of new data of the same size, drawn at θ."""
+
+    @property
+    def size(self) -> int:
+        return self.terms()[-1].stop
+
+    def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
+        total, gradient = 0.0, np.zeros(len(theta))
+        for kernel, arrays, start, stop, power in self.terms():
+            value, slope = kernel(np.array(theta[start:stop]), *arrays)
+            total += power * value
+            gradient[start:stop] += power * slope
+        return total, gradient
+
+    def values(self, thetas: Array) -> Array:
+        def evaluate(part: slice) -> list[float]:
+            return [self.value_and_gradient(theta)[0] for theta in thetas[part]]
+
+        return np.concatenate(list(threaded(evaluate, slices(len(thetas), 1, cells=100))))
+
+    def violations(self, direction: Array) -> Array | None:
+        """Rows a = f(observed) − f(other outcome) with the lowest a · direction, if listable."""
+        return None
+
+    @property
+    def z_is_always_finite(self) -> bool:
+        return bool(np.isfinite(self.value_and_gradient(np.zeros(self.size))[0]))
+
+    def signs(self) -> Array:
+        """For each coordinate, the sign that keeps Z finite, or 0 if either does."""
+        return np.zeros(self.size)
+
+    def single_precision(self) -> "Likelihood":
+        """A faster, less exact twin, if there is one."""
+        return self
+
+
+@dataclass(frozen=True)
+class Tempered(Likelihood):
+    """A likelihood raised to a power."""
+
+    inner: Likelihood
+    power: float
+
+    def terms(self) -> list[Term]:
+        return [term._replace(power=term.power * self.power) for term in self.inner.terms()]
+
+    def information(self, theta: Array) -> Array:
+        return self.power * self.inner.information(theta)
+
+    def reach(self, theta: Array, step: Array) -> float:
+        return self.inner.reach(theta, step)
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
+        return replace(self, inner=self.inner.simulate(theta, rng))
+
+    def signs(self) -> Array:
+        return self.inner.signs()
+
+    def single_precision(self) -> Likelihood:
+        reduced = self.inner.single_precision()
+        return self if reduced is self.inner else replace(self, inner=reduced)
+
+
+@dataclass(frozen=True)
+class Product(Likelihood):
+    """Two independent likelihoods; θ holds the first one's parameters, then the second's."""
+
+    first: Likelihood
+    second: Likelihood
+
+    def terms(self) -> list[Term]:
+        shift = self.first.size
+        later = [
+            t._replace(start=t.start + shift, stop=t.stop + shift) for t in self.second.terms()
+        ]
+        return self.first.terms() + later
+
+    def _halves(self, theta: Array) -> list[tuple[Likelihood, Array]]:
+        return list(zip((self.first, self.second), np.split(theta, [self.first.size]), strict=True))
+
+    def information(self, theta: Array) -> Array:
+        return block_diag(*(part.information(own) for part, own in self._halves(theta)))
+
+    def reach(self, theta: Array, step: Array) -> float:
+        pairs = zip(self._halves(theta), self._halves(step), strict=True)
+        return max(part.reach(own, move) for (part, own), (_, move) in pairs)
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
+        return Product(*(part.simulate(own, rng) for part, own in self._halves(theta)))
+
+    def violations(self, direction: Array) -> Array | None:
+        rows = [part.violations(own) for part, own in self._halves(direction)]
+        return None if any(part is None for part in rows) else block_diag(*rows)
+
+    def signs(self) -> Array:
+        return np.concatenate([self.first.signs(), self.second.signs()])

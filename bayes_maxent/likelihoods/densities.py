@@ -1,0 +1,229 @@
+"""Maxent densities from sufficient statistics: on weighted points, or with Z in closed form.
+
+Each holds K independent samples on one support; θ holds their parameters one after another.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import softmax
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Kernel, Likelihood, Term
+from bayes_maxent.likelihoods.fast_math import compiled, exp
+
+
+@dataclass(frozen=True)
+class Density(Likelihood):
+    """log L = Σₖ nₖ (θₖ · meanₖ − log Z(θₖ))."""
+
+    counts: Array  # (K,)
+    means: Array  # (K, d)
+
+    @abstractmethod
+    def _support(self) -> tuple[Kernel, tuple[Array, ...]]: ...
+
+    @abstractmethod
+    def covariance_root(self, theta: Array) -> Array:
+        """A matrix R with RᵀR = Cov f under one sample's θ."""
+
+    @abstractmethod
+    def draw_mean(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        """The mean of f over n draws."""
+
+    def terms(self) -> list[Term]:
+        kernel, arrays = self._support()
+        return [Term(kernel, (self.counts, self.means, *arrays), 0, self.means.size)]
+
+    def normalizers(self, thetas: Array) -> tuple[Array, Array]:
+        """log Z and E f at each row of `thetas`, one sample's θ."""
+        kernel, arrays = self._support()
+        unit = np.ones(1), np.zeros((1, thetas.shape[1]))
+        results = [kernel(np.array(theta), *unit, *arrays) for theta in thetas]
+        return -np.array([value for value, _ in results]), -np.array(
+            [slope for _, slope in results]
+        )
+
+    def _each(self, theta: Array) -> Array:
+        return theta.reshape(self.means.shape)
+
+    def information(self, theta: Array) -> Array:
+        roots = map(self.covariance_root, self._each(theta))
+        return block_diag(*(n * root.T @ root for n, root in zip(self.counts, roots, strict=True)))
+
+    def reach(self, theta: Array, step: Array) -> float:
+        return 0.0  # with Z in closed form, L falls without bound in every direction
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
+        pairs = zip(self._each(theta), self.counts, strict=True)
+        return replace(self, means=np.array([self.draw_mean(own, int(n), rng) for own, n in pairs]))
+
+
+@compiled
+def points_kernel(
+    theta: Array, counts: Array, means: Array, features: Array, log_weights: Array
+) -> tuple[float, Array]:
+    thetas = theta.reshape(means.shape)
+    value, gradient = 0.0, np.empty(means.shape)
+    for k in range(len(counts)):
+        mass = features @ thetas[k].astype(features.dtype) + log_weights
+        top, total = mass.max(), 0.0
+        for i in range(len(mass)):
+            mass[i] = exp(mass[i] - top)
+        for i in range(len(mass)):
+            total += mass[i]
+        value += counts[k] * ((thetas[k] * means[k]).sum() - top - np.log(total))
+        gradient[k] = counts[k] * (means[k] - (mass @ features) / total)
+    return value, gradient.ravel()
+
+
+@dataclass(frozen=True)
+class Points(Density):
+    """Z = Σ wᵢ exp(θ · fᵢ) over states, sites or quadrature nodes."""
+
+    features: Array  # (points, d)
+    log_weights: Array  # (points,)
+
+    def _support(self) -> tuple[Kernel, tuple[Array, ...]]:
+        return points_kernel, (self.features, self.log_weights)
+
+    def __post_init__(self) -> None:
+        for name in ("counts", "means", "features", "log_weights"):  # one layout, one compilation
+            object.__setattr__(self, name, np.require(getattr(self, name), requirements="CW"))
+
+    def masses(self, theta: Array) -> Array:
+        return softmax(self.features @ theta + self.log_weights)
+
+    def covariance_root(self, theta: Array) -> Array:
+        masses = self.masses(theta)
+        return np.sqrt(masses)[:, None] * (self.features - masses @ self.features)
+
+    def draw_mean(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        return rng.multinomial(n, self.masses(theta)) @ self.features / n
+
+    def reach(self, theta: Array, step: Array) -> float:
+        # Points without mass played no part in the step, so the certificate can do without them.
+        pairs = zip(self._each(theta), self._each(step), strict=True)
+        return max(float(np.ptp((self.features @ s)[self.masses(t) > 1e-40])) for t, s in pairs)
+
+    def violations(self, direction: Array) -> Array:
+        pairs = zip(self.means, self._each(direction), strict=True)
+        highest = [
+            (mean, np.argsort(-self.features @ own)[:MOST_VIOLATIONS]) for mean, own in pairs
+        ]
+        return block_diag(*(mean - self.features[points] for mean, points in highest))
+
+    def single_precision(self) -> Likelihood:
+        if self.features.size < 20_000 or np.abs(self.features).max() > 1e15:
+            return self
+        shifted = self.log_weights.astype(np.float32)
+        return replace(self, features=self.features.astype(np.float32), log_weights=shifted)
+
+
+@compiled
+def gaussian_kernel(
+    theta: Array, counts: Array, means: Array, forms: Array, log_volume: Array
+) -> tuple[float, Array]:
+    thetas, size = theta.reshape(means.shape), forms.shape[1]
+    flat = forms.reshape(len(forms), -1)
+    value, gradient = 0.0, np.zeros(means.shape)
+    for k in range(len(counts)):
+        form = (thetas[k] @ flat).reshape(size, size)
+        if not np.isfinite(form).all():
+            return -np.inf, gradient.ravel()
+        precisions, axes = np.linalg.eigh(-2 * form[1:, 1:])
+        if precisions[0] <= 0:
+            return -np.inf, gradient.ravel()
+        covariance = (axes / precisions) @ axes.T
+        centre = np.ones(size)
+        centre[1:] = covariance @ (2 * form[0, 1:])
+        second = np.outer(centre, centre)
+        log_z = (form * second).sum() + 0.5 * np.log(2 * np.pi / precisions).sum() + log_volume[0]
+        second[1:, 1:] += covariance
+        value += counts[k] * (thetas[k] @ means[k] - log_z)
+        gradient[k] = counts[k] * (means[k] - flat @ second.ravel())
+    return value, gradient.ravel()
+
+
+@dataclass(frozen=True)
+class Gaussian(Density):
+    """Quadratic features of y ∈ ℝᵐ: fⱼ = (1, y)ᵀ formsⱼ (1, y)."""
+
+    forms: Array  # (d, m + 1, m + 1), symmetric
+    log_volume: Array  # (1,): log dx/dy
+
+    def _support(self) -> tuple[Kernel, tuple[Array, ...]]:
+        return gaussian_kernel, (self.forms, self.log_volume)
+
+    def location_and_scale(self, theta: Array) -> tuple[Array, Array]:
+        form = np.tensordot(theta, self.forms, 1)
+        covariance = np.linalg.inv(-2 * form[1:, 1:])
+        return covariance @ (2 * form[0, 1:]), np.linalg.cholesky(covariance)
+
+    def _standardized(self, theta: Array) -> Array:
+        """The forms in terms of a standard normal vector."""
+        centre, scale = self.location_and_scale(theta)
+        change = block_diag(1, scale)
+        change[1:, 0] = centre
+        return change.T @ self.forms @ change
+
+    def covariance_root(self, theta: Array) -> Array:
+        forms = self._standardized(theta)
+        return np.hstack([2 * forms[:, 0, 1:], 2**0.5 * forms[:, 1:, 1:].reshape(len(forms), -1)]).T
+
+    def draw_mean(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        normal = np.column_stack([np.ones(n), rng.normal(size=(n, self.forms.shape[1] - 1))])
+        return np.tensordot(self._standardized(theta), normal.T @ normal / n)
+
+    def signs(self) -> Array:
+        is_scalar = self.forms.shape[1] == 2
+        return _signs(self.forms[:, 1, 1:] if is_scalar else 0 * self.forms[:, 1], len(self.counts))
+
+
+@compiled
+def exponential_kernel(
+    theta: Array, counts: Array, means: Array, levels: Array, slopes: Array, log_volume: Array
+) -> tuple[float, Array]:
+    thetas = theta.reshape(means.shape)
+    value, gradient = 0.0, np.zeros(means.shape)
+    for k in range(len(counts)):
+        rates = -(thetas[k] @ slopes)
+        if not (rates > 0).all():
+            return -np.inf, gradient.ravel()
+        value += counts[k] * (thetas[k] @ (means[k] - levels) + np.log(rates).sum() - log_volume[0])
+        gradient[k] = counts[k] * (means[k] - levels - slopes @ (1 / rates))
+    return value, gradient.ravel()
+
+
+@dataclass(frozen=True)
+class Exponential(Density):
+    """Linear features of y ∈ [0, ∞)ᵐ: f = levels + slopes @ y."""
+
+    levels: Array  # (d,)
+    slopes: Array  # (d, m)
+    log_volume: Array  # (1,): log dx/dy
+
+    def _support(self) -> tuple[Kernel, tuple[Array, ...]]:
+        return exponential_kernel, (self.levels, self.slopes, self.log_volume)
+
+    def scales(self, theta: Array) -> Array:
+        return -1 / (theta @ self.slopes)
+
+    def covariance_root(self, theta: Array) -> Array:
+        return (self.slopes * self.scales(theta)).T
+
+    def draw_mean(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        return self.levels + self.slopes @ rng.gamma(n, self.scales(theta) / n)
+
+    def signs(self) -> Array:
+        return _signs(self.slopes, len(self.counts))
+
+
+def _signs(loadings: Array, samples: int) -> Array:
+    """Each entry of θ @ loadings must be negative. Where one θⱼ alone decides, that is its sign."""
+    involved = np.abs(loadings) > 1e-9 * np.abs(loadings).max(axis=0)
+    alone = involved & (involved.sum(axis=0) == 1)
+    return np.tile(-np.sign((loadings * alone).sum(axis=1)), samples)

@@ -1,0 +1,238 @@
+"""Pairwise models of discrete variables: their parameters, Z, and draws from them."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, slices
+from bayes_maxent.errors import InputError
+from bayes_maxent.likelihoods.fast_math import compiled
+
+MOST_SWEEPS = 512
+
+
+class NotMixingError(InputError):
+    """Gibbs chains from different starts still disagree."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """Variables with a code vector for each level. The energy is ½ sᵀWs, with s = (1, codes).
+
+    W is symmetric, with the fields in its first row and no entries within a variable.
+    θ lists the fields, then the couplings.
+    """
+
+    codes: tuple[Array, ...]  # for each variable: (levels, code length)
+
+    @cached_property
+    def owners(self) -> Array:
+        """The variable of each entry of s; -1 for the constant."""
+        return np.repeat(np.arange(-1, len(self.codes)), [1, *(c.shape[1] for c in self.codes)])
+
+    @cached_property
+    def pairs(self) -> Array:
+        """(2, parameters): the place of each parameter in W."""
+        rows, columns = np.nonzero(self.owners[:, None] < self.owners)
+        order = np.lexsort((self.owners[columns], self.owners[rows]))
+        return np.array([rows[order], columns[order]])
+
+    @property
+    def levels(self) -> list[int]:
+        return [len(code) for code in self.codes]
+
+    @property
+    def states(self) -> int:
+        return math.prod(self.levels)
+
+    def indicators(self) -> "Network":
+        """The same variables, coded by an indicator of each level but the first."""
+        return Network(tuple(np.eye(levels)[:, 1:] for levels in self.levels))
+
+    def encode(self, states: Array) -> Array:
+        columns = [code[level] for code, level in zip(self.codes, states.T, strict=True)]
+        return np.hstack([np.ones((len(states), 1)), *columns])
+
+    def matrix(self, theta: Array) -> Array:
+        return unpack(np.array(theta), self.pairs, len(self.owners))
+
+    def energies(self, states: Array, thetas: Array) -> Array:
+        """(states, draws)."""
+        codes = self.encode(states)
+        return (codes[:, self.pairs[0]] * codes[:, self.pairs[1]]) @ thetas.T
+
+    def conversion(self, target: "Network") -> sparse.csr_array:
+        """The matrix that turns θ into the parameters of the same distribution in other codes."""
+        blocks, shifts = [], [np.ones(1)]
+        for own, other in zip(self.codes, target.codes, strict=True):
+            centred = other - other.mean(axis=0)
+            block = np.linalg.pinv(centred, rcond=1e-9) @ (own - own.mean(axis=0))
+            blocks.append(block)
+            shifts.append(own.mean(axis=0) - other.mean(axis=0) @ block)
+        change = block_diag(1, *blocks)  # s = changeᵀ t, so W becomes change W changeᵀ
+        change[0] = np.concatenate(shifts)
+        change = sparse.csr_array(np.where(np.abs(change) < 1e-14, 0, change))
+        both = sparse.kron(change, change, format="csr")
+        rows = both[np.ravel_multi_index(tuple(target.pairs), (change.shape[0],) * 2)]
+        places = [
+            np.ravel_multi_index(tuple(p), (change.shape[1],) * 2)
+            for p in (self.pairs, self.pairs[::-1])
+        ]
+        return sparse.csr_array(rows[:, places[0]] + rows[:, places[1]])
+
+    @cached_property
+    def thirds(self) -> list[tuple[Array, Array]]:
+        """Three groups of variables. For each: its states (-1 elsewhere) and its part of s."""
+        groups: list[list[int]] = [[], [], []]
+        for variable in np.argsort(self.levels, kind="stable")[::-1]:
+            min(groups, key=lambda group: math.prod(self.levels[v] for v in group)).append(variable)
+        thirds = []
+        for number, group in enumerate(groups):
+            listed = list(itertools.product(*(range(self.levels[v]) for v in group)))
+            states = np.full((len(listed), len(self.codes)), -1)
+            states[:, group] = listed
+            own = np.isin(self.owners, group + [-1] * (number == 0))
+            thirds.append((states, self.encode(states) * own))
+        return thirds
+
+    @property
+    def tables(self) -> list[Array]:
+        return [table for _, table in self.thirds]
+
+    def normalizer(self, theta: Array) -> tuple[float, Array]:
+        """log Z, and the expected features."""
+        log_z, second = exact_moments(self.matrix(theta), *self.tables)
+        return log_z, second[tuple(self.pairs)]
+
+    def draw(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        """n independent states: exact where Z is, and otherwise by Gibbs sampling."""
+        if self.states > limits.EXACT_ESTIMATE_STATES:
+            return self._gibbs(theta, n, rng)
+        ab, bc, ac = _pair_energies(self.matrix(theta), *self.tables)
+        joint = _pair_marginals(ab, bc, ac)[1]
+        a, b = np.unravel_index(
+            rng.choice(joint.size, n, p=joint.ravel() / joint.sum()), joint.shape
+        )
+        c = np.empty(n, int)
+        for part in slices(n, bc.shape[1]):
+            energies = bc[b[part]] + ac[a[part]]
+            c[part] = (energies + rng.gumbel(size=energies.shape)).argmax(axis=1)
+        return np.max(
+            [states[i] for (states, _), i in zip(self.thirds, (a, b, c), strict=True)], axis=0
+        )
+
+    def _gibbs(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        """One chain a row, run until chains from the two extremes and from noise agree."""
+        full = Network(tuple(np.eye(levels) for levels in self.levels))
+        change = block_diag(1, *self.codes)
+        weights = change @ self.matrix(theta) @ change.T
+        firsts = np.searchsorted(full.owners, np.arange(len(self.codes) + 1))
+        chains = max(n, 600)
+        states = rng.integers(self.levels, size=(chains, len(self.codes)))
+        states[0::3], states[1::3] = 0, np.array(self.levels) - 1
+        sweeps = 8
+        while sweeps <= MOST_SWEEPS:
+            _sweep(states, weights, firsts, sweeps, rng)
+            if _starts_agree(full.encode(states[:6000]), weights):
+                _sweep(states, weights, firsts, sweeps, rng)  # past what the check can detect
+                return states[rng.permutation(chains)[:n]]
+            sweeps *= 2
+        raise NotMixingError(
+            f"Gibbs chains from different starts still disagree after {sweeps - 8:,} sweeps, "
+            "so these parameters cannot be simulated: the distribution has separate modes."
+        )
+
+
+def _starts_agree(indicators: Array, weights: Array) -> bool:
+    energy = ((indicators @ weights) * indicators).sum(axis=1)
+    statistics = np.column_stack([indicators, energy, indicators @ np.arange(len(weights))])
+    means = np.array([statistics[start::3].mean(axis=0) for start in range(3)])
+    error = statistics.std(axis=0) * np.sqrt(6 / len(statistics))
+    return bool((np.ptp(means, axis=0) <= 4 * error + 1e-9).all())
+
+
+@compiled
+def _sweep(
+    states: Array, weights: Array, firsts: Array, sweeps: int, rng: np.random.Generator
+) -> None:
+    odds = np.empty(len(weights))
+    for state in states:
+        fields = weights[0].copy()
+        for variable, level in enumerate(state):
+            fields += weights[firsts[variable] + level]
+        for _ in range(sweeps):
+            for variable in range(len(state)):
+                first, last = firsts[variable], firsts[variable + 1]
+                top, total = fields[first:last].max(), 0.0
+                for k in range(first, last):
+                    total += np.exp(fields[k] - top)
+                    odds[k] = total
+                chosen, pick = first, rng.random() * total
+                while odds[chosen] < pick:
+                    chosen += 1
+                if (old := first + state[variable]) != chosen:
+                    for k in range(len(fields)):
+                        fields[k] += weights[chosen, k] - weights[old, k]
+                    state[variable] = chosen - first
+
+
+@compiled
+def unpack(theta: Array, pairs: Array, size: int) -> Array:
+    matrix = np.zeros((size, size))
+    for j in range(len(theta)):
+        matrix[pairs[0, j], pairs[1, j]] = matrix[pairs[1, j], pairs[0, j]] = theta[j]
+    return matrix
+
+
+@compiled
+def _pair_energies(w: Array, a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
+    """The energy as ab[a, b] + bc[b, c] + ac[a, c]; each holds one group's own terms."""
+    aw, bw, cw = a @ w, b @ w, c @ w
+    ab, bc, ac = aw @ b.T, bw @ c.T, aw @ c.T
+    ab += 0.5 * (aw * a).sum(axis=1).reshape(-1, 1)
+    bc += 0.5 * (bw * b).sum(axis=1).reshape(-1, 1)
+    ac += 0.5 * (cw * c).sum(axis=1).reshape(1, -1)
+    return ab, bc, ac
+
+
+@compiled
+def _shifted_exp(energies: Array, top: float) -> Array:
+    # The floor keeps products of three out of the slow subnormal range.
+    return np.exp(np.maximum(energies - top, -230.0))
+
+
+@compiled
+def _pair_marginals(ab: Array, bc: Array, ac: Array) -> tuple[float, Array, Array, Array]:
+    tops = ab.max(), bc.max(), ac.max()
+    x, y, z = _shifted_exp(ab, tops[0]), _shifted_exp(bc, tops[1]), _shifted_exp(ac, tops[2])
+    p_ab, p_bc, p_ac = x * (z @ y.T), y * (x.T @ z), z * (x @ y)
+    shift = tops[0] + tops[1] + tops[2]
+    if p_ab.sum() < 1e-70:  # frustration: no state comes near all three maxima, so visit each
+        shift = -np.inf
+        for i in range(len(ab)):
+            for j in range(len(bc)):
+                shift = max(shift, ab[i, j] + (bc[j] + ac[i]).max())
+        p_bc[:], p_ac[:] = 0.0, 0.0
+        for i in range(len(ab)):
+            for j in range(len(bc)):
+                mass = _shifted_exp(bc[j] + ac[i], shift - ab[i, j])
+                p_ab[i, j] = mass.sum()
+                p_bc[j] += mass
+                p_ac[i] += mass
+    total = p_ab.sum()
+    return shift + np.log(total), p_ab / total, p_bc / total, p_ac / total
+
+
+@compiled
+def exact_moments(w: Array, a: Array, b: Array, c: Array) -> tuple[float, Array]:
+    """log Z and E ssᵀ, by matrix products over three groups of variables."""
+    log_z, p_ab, p_bc, p_ac = _pair_marginals(*_pair_energies(w, a, b, c))
+    cross = a.T @ (p_ab @ b + p_ac @ c) + b.T @ (p_bc @ c)
+    own = (a.T * p_ab.sum(axis=1)) @ a + (b.T * p_bc.sum(axis=1)) @ b + (c.T * p_ac.sum(axis=0)) @ c
+    return log_z, own + cross + cross.T

@@ -1,0 +1,73 @@
+"""Model files: YAML in, a checked spec out."""
+
+from pathlib import Path
+from typing import Annotated, Any, Union
+
+import yaml
+from pydantic import Field, TypeAdapter, ValidationError
+
+from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.files import PathLike, decoded, existing
+from bayes_maxent.spec import SPECS, Spec
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as typed, so that `no` and `007` reach the schema unchanged."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_null = node.style is None and node.value in ("", "~", "null")
+        return None if is_null else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"the key {repeated[0]!r} is given twice")
+        return super().construct_mapping(node, deep)
+
+
+def read_spec(path: PathLike) -> Spec:
+    path = existing(path)
+    try:
+        keys = yaml.load(str(decoded(path)), _TextLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path.name} is not valid YAML: {error}") from error
+    if not isinstance(keys, dict):
+        raise InputError(f"{path.name} must hold keys and values, such as `model: logistic`.")
+    return parse_spec(keys, path.name)
+
+
+def parse_spec(keys: dict[str, Any], source: str = "The model") -> Spec:
+    name = next((str(value) for key, value in keys.items() if str(key).lower() == "model"), "")
+    if name.lower() not in SPECS:
+        problem = f"unknown model {name!r}" if name else "the key 'model' is missing"
+        raise InputError(f"{source}: {problem}. {suggestion(name, SPECS)}")
+    try:
+        return SPECS[name.lower()].model_validate(keys)
+    except ValidationError as error:
+        raise InputError(f"{source}: {_explain(error.errors()[0])}") from None
+
+
+def _explain(error: Any) -> str:
+    place = ".".join(str(part) for part in error["loc"] if str(part).strip())
+    if error["type"] == "missing":
+        return f"{place!r} is missing."
+    if error["type"] == "value_error":
+        message = error["msg"].removeprefix("Value error, ")
+    else:
+        message = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.80}"
+    return (f"in {place!r}, " if place else "") + message + ("" if message[-1] in ".?" else ".")
+
+
+def to_yaml(spec: Spec) -> str:
+    keys = spec.model_dump(mode="json", exclude_none=True)
+    return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def json_schema() -> dict[str, Any]:
+    any_spec = Annotated[Union[tuple(SPECS.values())], Field(discriminator="model")]  # type: ignore[valid-type]  # noqa: UP007
+    return {"title": "bayes-maxent model file", **TypeAdapter(any_spec).json_schema()}
+
+
+def input_files(path: Path) -> list[Path]:
+    """The model file, and every file that it names."""
+    return [path, *(path.parent / name for name in read_spec(path).files())]

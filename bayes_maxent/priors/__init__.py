@@ -1,0 +1,1 @@
+"""Priors on λ, and the scaling that makes them independent of units and origin."""

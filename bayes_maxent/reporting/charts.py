@@ -1,0 +1,282 @@
+"""Plots of summary tables, whose columns are those of `Estimates.summarize`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+
+from bayes_maxent.reporting.blocks import Image, best_estimate
+from bayes_maxent.reporting.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALETTE,
+    RED,
+    image,
+    legend,
+    log_axis,
+    panel,
+    short,
+)
+
+MOST_INTERVALS = 30
+
+
+def intervals(
+    table: pd.DataFrame,
+    labels: Sequence[str],
+    axis: str,
+    reference: float | None = 0,
+    log: bool = False,
+) -> Image:
+    """A forest plot: the posterior's interval, with ML and MAP beside it."""
+    table, labels = table.head(MOST_INTERVALS), list(labels)[:MOST_INTERVALS]
+    axes, y = panel(axis, "", (5.2, 1.1 + 0.27 * len(table))), np.arange(len(table))
+    if reference is not None:
+        axes.axvline(reference, color=GREY, lw=0.8)
+    if log:
+        table = table.select_dtypes("number").clip(1e-12, 1e12)
+    if table["lower"].notna().any():
+        axes.hlines(y, table["lower"], table["upper"], color=BLUE, lw=2)
+        axes.plot(table[best_estimate(table)], y, "o", color=BLUE, ms=5, gid="posterior")
+    for name, marker, color, shift in (("ml", "x", ORANGE, -0.24), ("map", "+", GREEN, 0.24)):
+        if name in table and table[name].notna().any():
+            axes.plot(table[name], y + shift, marker, color=color, ms=5, gid=name.upper())
+    axes.set_yticks(y, [short(label, 32) for label in labels])
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    if log:
+        log_axis(axes.xaxis)
+    legend(axes)
+    return image(axes.figure, f"Intervals: {axis}", is_wide=True)
+
+
+def curves(series: Mapping[str, pd.DataFrame], x: str, y: str, is_continuous: bool) -> Image:
+    """Estimates along `value`, one colour a series, with the data where there is an `observed`."""
+    axes, is_alone = panel(x, y), len(series) == 1
+    for i, (name, table) in enumerate(list(series.items())[: len(PALETTE)]):
+        draw = _curve if is_continuous else _points
+        draw(
+            axes,
+            table,
+            PALETTE[i],
+            None if is_alone else name,
+            (i - (len(series) - 1) / 2) * 0.6 / len(series),
+        )
+    axes.set_ylim(bottom=0)
+    if "observed" in table:  # a wild draw must not flatten the picture
+        tops = [t[[best_estimate(t), "observed"]].max(axis=None) for t in series.values()]
+        axes.set_ylim(top=min(axes.get_ylim()[1], 2 * max(tops)))
+    legend(axes)
+    return image(axes.figure, f"{y} against {x}")
+
+
+def _curve(axes: Any, table: pd.DataFrame, color: str, name: str | None, _: float) -> None:
+    x = table["value"].astype(float)
+    if "observed" in table and table["observed"].notna().any():
+        axes.fill_between(
+            x,
+            table["observed"],
+            step="mid",
+            color=color if name else GREY,
+            alpha=0.12 if name else 0.3,
+            lw=0,
+            gid=None if name else "data",
+        )
+    if table["lower"].notna().any():
+        axes.fill_between(x, table["lower"], table["upper"], color=color, alpha=0.25, lw=0)
+        axes.plot(x, table["mean"], color=color, gid=name or "posterior")
+        name = name and ""
+    for estimate, line, own in (("ml", "--", ORANGE), ("map", ":", GREEN)):
+        if table[estimate].notna().any():
+            axes.plot(
+                x,
+                table[estimate],
+                line,
+                lw=1.1,
+                color=own if name is None else color,
+                gid=estimate.upper() if name is None else name,
+            )
+            name = name and ""
+
+
+def _points(axes: Any, table: pd.DataFrame, color: str, name: str | None, shift: float) -> None:
+    is_numeric = not isinstance(table["value"].iloc[0], str) and len(table) > 12
+    if not is_numeric and len(table) > 25:
+        table = table.nlargest(25, best_estimate(table))
+    x = table["value"].to_numpy(float) if is_numeric else np.arange(len(table)) + shift
+    if "observed" in table and table["observed"].notna().any():
+        axes.plot(
+            x,
+            table["observed"],
+            "_",
+            color="black",
+            ms=4 if is_numeric else 12,
+            gid=None if name else "data",
+        )
+    axes.vlines(x, table["lower"].astype(float), table["upper"].astype(float), color=color, lw=2)
+    best = best_estimate(table)
+    axes.plot(
+        x,
+        table[best],
+        "o",
+        color=color,
+        ms=3 if is_numeric else 4.5,
+        gid=name or {"mean": "posterior"}.get(best, best.upper()),
+    )
+    if name is None and best != "ml" and table["ml"].notna().any():
+        axes.plot(x + 0.12, table["ml"], "x", color=ORANGE, ms=4, gid="ML")
+    if not is_numeric:
+        names = [short(v if isinstance(v, str) else f"{v:g}", 16) for v in table["value"]]
+        is_crowded = max(map(len, names)) * len(names) > 45
+        axes.set_xticks(
+            np.arange(len(table)),
+            names,
+            rotation=50 * is_crowded,
+            ha="right" if is_crowded else "center",
+        )
+        axes.set_xlim(-0.6, len(table) - 0.4)
+
+
+def agreement(
+    x: pd.Series, y: pd.Series, bounds: pd.DataFrame, labels: tuple[str, str], title: str
+) -> Image:
+    """Points that should lie on the diagonal, and bars from `lower` to `upper`."""
+    axes = panel(*labels)
+    axes.axline((x.iloc[0], x.iloc[0]), slope=1, color=GREY, lw=0.8)
+    axes.vlines(
+        x,
+        bounds["lower"],
+        bounds["upper"],
+        color=BLUE,
+        alpha=0.35,
+        lw=3 if len(x) < 30 else 0.8,
+        rasterized=len(x) > 100,
+    )
+    axes.plot(x, y, "o", color=BLUE, ms=4 if len(x) < 30 else 2)
+    axes.set_title(short(title, 50))
+    return image(axes.figure, f"{title}: {labels[1]} against {labels[0]}")
+
+
+def lines(
+    series: Mapping[str, tuple[Any, Any, Any]],
+    x: str,
+    y: str,
+    log_y: bool = True,
+    level: float | None = None,
+) -> Image:
+    """Each series is x, y and y's standard error or None, on a logarithmic x axis."""
+    axes = panel(x, y)
+    for (name, (xs, ys, errors)), color in zip(series.items(), PALETTE, strict=False):
+        axes.plot(xs, ys, color=color, gid=name, marker="" if errors is None else ".")
+        if errors is not None:
+            axes.vlines(xs, ys - 2 * errors, ys + 2 * errors, color=color)
+    if level is not None:
+        axes.axhline(level, color=GREY, lw=0.8)
+    for axis in (axes.xaxis, axes.yaxis)[: 1 + log_y]:
+        log_axis(axis)
+    legend(axes)
+    return image(axes.figure, f"{y} against {x}")
+
+
+def scatter(x: Any, y: Any, labels: tuple[str, str], levels: Mapping[str, float]) -> Image:
+    axes = panel(*labels)
+    axes.plot(x, y, "o", color=BLUE, ms=5 if len(x) < 50 else 3, alpha=0.7, mew=0)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    for name, level in levels.items():
+        axes.axhline(level, color=RED, lw=0.9, ls="--", gid=name)
+    legend(axes)
+    return image(axes.figure, f"{labels[1]} against {labels[0]}")
+
+
+def predictive(table: pd.DataFrame, source: str) -> Image:
+    """Where each observed statistic falls among its replicates."""
+    table = table.head(MOST_INTERVALS)
+    axes, y = panel("", "", (5.2, 0.9 + 0.22 * len(table))), np.arange(len(table))
+    axes.axvspan(0.01, 0.99, color=BLUE, alpha=0.08, lw=0)
+    axes.scatter(
+        table["p"], y, c=np.where(table["p"].between(0.01, 0.99), BLUE, RED), s=20, clip_on=False
+    )
+    axes.set_yticks(y, [short(label, 56) for label in table["statistic"]], fontsize=7.5)
+    axes.set(
+        xlim=(-0.02, 1.02),
+        ylim=(len(table) - 0.4, -0.6),
+        xlabel=f"share of {source} replicates\nabove the observed value",
+    )
+    return image(axes.figure, f"The {source} predictive check", is_wide=True)
+
+
+def matrix(values: pd.DataFrame, label: str, is_signed: bool) -> Image:
+    axes = panel("variable", "variable", (4.6, 4.1))
+    top = np.nanmax(np.abs(values.to_numpy()))
+    colors = {"cmap": "RdBu", "vmin": -top} if is_signed else {"cmap": "Purples", "vmin": 0}
+    axes.figure.colorbar(
+        axes.imshow(values, vmax=top, interpolation="nearest", **colors), label=label, shrink=0.7
+    )
+    shown = np.arange(0, len(values), -(-len(values) // 24))
+    names = [short(name, 14) for name in values.index[shown]]
+    axes.set_xticks(shown, names, rotation=90, fontsize=7)
+    axes.set_yticks(shown, names, fontsize=7)
+    return image(axes.figure, f"A matrix of {label}")
+
+
+def network(weights: pd.DataFrame) -> Image:
+    """Nodes on a circle, ordered so that strongly linked ones are neighbours."""
+    strength = np.abs(weights.to_numpy()) + 1e-3
+    leading = np.linalg.eigh(np.diag(strength.sum(axis=1)) - strength)[1][:, 1:3]
+    order = np.argsort(np.arctan2(leading[:, -1], leading[:, 0]))
+    angles = 2 * np.pi * np.argsort(order) / len(order)
+    points = np.column_stack([np.cos(angles), np.sin(angles)])
+    first, second = np.nonzero(np.triu(weights.to_numpy()))
+    values = weights.to_numpy()[first, second]
+    axes = panel("", "", (4.6, 4.6))
+    widths = 0.3 + 3 * np.abs(values) / np.abs(values).max(initial=1e-12)
+    segments = np.stack([points[first], points[second]], axis=1)
+    axes.add_collection(
+        LineCollection(
+            segments, linewidths=widths, colors=np.where(values > 0, BLUE, RED), alpha=0.6
+        )
+    )
+    axes.plot(*points.T, "o", color="#333", ms=6 if len(points) < 40 else 3)
+    for name, angle, point in zip(weights.index, np.degrees(angles), 1.06 * points, strict=True):
+        is_left = 90 < angle < 270
+        turned = {
+            "rotation": angle - 180 * is_left,
+            "rotation_mode": "anchor",
+            "ha": "right" if is_left else "left",
+        }
+        axes.text(
+            *point, short(name, 13), va="center", fontsize=8 if len(points) < 40 else 5.5, **turned
+        )
+    axes.set(xlim=(-1.65, 1.65), ylim=(-1.65, 1.65), aspect="equal")
+    axes.axis("off")
+    return image(axes.figure, "The network of couplings whose sign is clear")
+
+
+def site_map(
+    sites: pd.DataFrame, values: pd.Series, label: str, colors: str, with_presences: bool
+) -> Image:
+    axes = panel("x", "y", (4.6, 3.9))
+    size = float(np.clip(60_000 / len(sites), 1.5, 30))
+    dots = axes.scatter(
+        sites["x"], sites["y"], c=values, s=size, cmap=colors, marker="s", lw=0, vmin=0
+    )
+    axes.figure.colorbar(dots, label=label, shrink=0.7)
+    if with_presences:
+        found = sites[sites["presence"]]
+        axes.plot(
+            found["x"],
+            found["y"],
+            "o",
+            ms=2.2 if len(found) < 600 else 1,
+            mfc="white",
+            mec="black",
+            mew=0.3,
+            gid="presence",
+        )
+        legend(axes)
+    axes.set_aspect("equal")
+    axes.locator_params(nbins=4)
+    return image(axes.figure, f"A map of {label}")

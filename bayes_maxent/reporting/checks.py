@@ -1,0 +1,179 @@
+"""Does the model describe the data, and does the prior matter?"""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from bayes_maxent.analysis.loo import GOOD_K
+from bayes_maxent.analysis.sensitivity import SENSITIVE
+from bayes_maxent.errors import counted, listing
+from bayes_maxent.fit import Fit
+from bayes_maxent.reporting import charts
+from bayes_maxent.reporting.blocks import Block, number, readable, with_interval
+from bayes_maxent.reporting.findings import Presenter
+
+_SURPRISING = 0.01
+
+
+def posterior_predictive(fit: Fit, prob: float) -> Block:
+    table = fit.predictive_check("posterior", prob)
+    odd = table["statistic"][~table["p"].between(_SURPRISING, 1 - _SURPRISING)]
+    finding = f"Data simulated from the fit resemble the real data in all {len(table)} statistics."
+    if len(odd):
+        finding = f"Data simulated from the fit differ from the real data in: {listing(odd, 4)}. Add features if these matter to you."
+    reading = "Most of these statistics are not ones that the model was made to match. A dot at either edge is one that it fails to reproduce."
+    return Block(
+        "Posterior predictive check",
+        finding,
+        reading,
+        [charts.predictive(table, "posterior")],
+        _replicates(table, prob),
+        is_problem=len(odd) > 0,
+    )
+
+
+def prior_predictive(fit: Fit, prob: float) -> Block:
+    table = fit.predictive_check("prior", prob)
+    inside = int(table["p"].between(_SURPRISING, 1 - _SURPRISING).sum())
+    finding = (
+        f"Before seeing the data, the prior allowed for {inside} of these {len(table)} statistics."
+    )
+    reading = "The same statistics, in data simulated from the prior alone. A weak prior spreads far beyond the data and may favour extremes; that matters only if the posterior is sensitive to it."
+    return Block(
+        "Prior predictive check",
+        finding,
+        reading,
+        [charts.predictive(table, "prior")],
+        _replicates(table, prob),
+    )
+
+
+def _replicates(table: pd.DataFrame, prob: float) -> pd.DataFrame:
+    return readable(table.rename(columns={"median": "replicated", "p": "share above"}), prob)
+
+
+def cross_validation(fit: Fit, prob: float) -> Block:
+    loo = fit.loo()
+    k = loo.pointwise["pareto_k"].dropna().clip(upper=3)
+    finding = f"The expected log predictive density is {number(loo.elpd, 5)} (standard error {number(loo.se)}), with {number(loo.p)} effective parameters. "
+    finding += (
+        f"It is unreliable for {counted(loo.unreliable, 'observation')}, which sway the fit strongly."
+        if loo.unreliable
+        else "No observation sways the fit enough to make that unreliable."
+    )
+    reading = f"Each individual is left out in turn (PSIS-LOO); use the figure to compare models. The plot has Pareto k for the most influential rows: above {GOOD_K}, check the row for errors."
+    images = (
+        [charts.scatter(k.index + 1, k, ("row, among those fitted", "Pareto k"), {"limit": GOOD_K})]
+        if len(k)
+        else []
+    )
+    return Block("Cross-validation", finding, reading, images, is_problem=loo.unreliable > 0)
+
+
+def sensitivity(fit: Fit, prob: float) -> Block:
+    table = fit.sensitivity()
+    swayed = table.sort_values("sensitivity", ascending=False).query(f"sensitivity > {SENSITIVE}")[
+        "parameter"
+    ]
+    finding = "No parameter is sensitive to the prior."
+    if len(swayed):
+        finding = f"The prior affects {listing(swayed, 4)}. Refit with another `prior.scale`, and see whether your conclusions hold."
+    reading = f"How far each posterior moves when the prior is made slightly stronger or weaker (power-scaling). Above {SENSITIVE}, the prior matters."
+    plot = charts.scatter(
+        np.arange(len(table)) + 1,
+        table["sensitivity"],
+        ("parameter number", "sensitivity"),
+        {"threshold": SENSITIVE},
+    )
+    return Block("Sensitivity to the prior", finding, reading, [plot], is_problem=len(swayed) > 0)
+
+
+def calibration(table: pd.DataFrame, prob: float) -> Block:
+    groups = list(table.groupby("response", sort=False))[:6]
+    images = [
+        charts.agreement(
+            own["predicted"],
+            own["observed"],
+            own,
+            ("predicted probability", "observed share"),
+            name,
+        )
+        for name, own in groups
+    ]
+    outside = int((~table["observed"].between(table["lower"] - 1e-9, table["upper"] + 1e-9)).sum())
+    finding = f"In {outside} of {counted(len(table), 'bin')} the observed share is outside its bar; chance alone would give up to about {number(0.1 * len(table), 2)}."
+    reading = "Rows are binned by predicted probability. Dots should follow the diagonal, within the bars that hold 90% of chance variation."
+    return Block(
+        "Calibration", finding, reading, images, is_problem=outside > max(3, 0.3 * len(table))
+    )
+
+
+def balance(table: pd.DataFrame, prob: float) -> Block:
+    point = next((name for name in ("ml", "map") if table[name].notna().any()), None)
+    finding = (
+        f"The largest residual at the {point.upper()} fit is {number(table[point].abs().max(), 2)}."
+        if point
+        else ""
+    )
+    reading = "Observed minus fitted feature sums, divided by n. Maximum likelihood makes every residual zero; the prior moves the MAP's a little."
+    return Block("Balance equations", finding, reading, table=readable(table, prob))
+
+
+def expectations(table: pd.DataFrame, prob: float) -> Block:
+    spread = (table["difference_upper"] - table["difference_lower"]) / (
+        2 * norm.ppf(0.5 + prob / 2)
+    )
+    apart = table[table["difference"].abs() > 3 * spread + 1e-12]
+    finding = "The two estimates agree for every feature and class."
+    if len(apart):
+        finding = f"The two estimates differ by over three standard errors for {listing(apart['feature'] + ' in class ' + apart['class'], 3)}. The formula may lack a feature."
+    shown = table[["feature", "class"]].copy()
+    for claim, heading in (("claim_1", "own rows (Claim 1)"), ("claim_2", "model (Claim 2)")):
+        rows = table[[claim, f"{claim}_lower", f"{claim}_upper"]].set_axis(
+            ["mean", "lower", "upper"], axis=1
+        )
+        shown[heading] = [
+            with_interval(row, prob).replace(f"{prob:.0%} interval ", "")
+            for _, row in rows.iterrows()
+        ]
+    reading = f"The mean of a feature within a class, with {prob:.0%} intervals: from that class's own rows, and from all rows weighted by the model. Quote the first; if the second disagrees, the model is missing something."
+    return Block(
+        "Class-conditional expectations", finding, reading, table=shown, is_problem=len(apart) > 0
+    )
+
+
+def replicated(table: pd.DataFrame, prob: float) -> Block:
+    images, shares = [], {}
+    for name, own in table.groupby("statistic", sort=False):
+        if name == "number active":
+            counts = own.assign(value=own["of"].astype(float), ml=np.nan, map=np.nan)
+            images.append(
+                charts.curves(
+                    {"": counts}, "number of active units", "share of rows", is_continuous=False
+                )
+            )
+        else:
+            images.append(
+                charts.agreement(
+                    own["observed"],
+                    own["mean"],
+                    own,
+                    ("in the data", "in replicated data"),
+                    f"{name}s",
+                )
+            )
+        shares[name] = own["observed"].between(own["lower"] - 1e-9, own["upper"] + 1e-9).mean()
+    finding = f"The {prob:.0%} range of replicated data holds {listing(f'{share:.0%} of {name}s' for name, share in shares.items() if name != 'number active')}, and {shares['number active']:.0%} of the activity counts."
+    reading = "Means and pair correlations are fitted, so they should match. Triplets and the number of active units are not: if they match too, pairs are enough to describe the data."
+    return Block(
+        "Data against replicated data",
+        finding,
+        reading,
+        images,
+        is_problem=min(shares.values()) < prob - 0.3,
+    )
+
+
+PRESENTERS: dict[str, Presenter] = {
+    presenter.__name__: presenter for presenter in (calibration, expectations, replicated, balance)
+}

@@ -1,0 +1,280 @@
+"""One presenter for each quantity that a fit can have, chosen by the quantity's name."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.errors import counted, listing
+from bayes_maxent.reporting import charts
+from bayes_maxent.reporting.blocks import Block, best_estimate, number, readable, with_interval
+
+type Presenter = Callable[[pd.DataFrame, float], Block]
+
+_CLEAR = 0.975  # the probability at which a coupling's sign counts as clear
+
+
+def _strongest(table: pd.DataFrame, centre: float = 0.0) -> pd.DataFrame:
+    """The rows that are clearest, if there are too many to draw."""
+    clarity = (table[best_estimate(table)] - centre).abs() / (
+        table["upper"] - table["lower"]
+    ).fillna(1)
+    return table.loc[clarity.nlargest(charts.MOST_INTERVALS).index.sort_values()]
+
+
+def distribution(table: pd.DataFrame, prob: float) -> Block:
+    images, peaks, best = [], [], best_estimate(table)
+    for variable, own in list(table.groupby("variable", sort=False))[:6]:
+        series = dict(list(own.groupby("class", sort=False))) if "class" in own else {"": own}
+        is_density = own["kind"].iloc[0] == "density"
+        images.append(charts.curves(series, variable, own["kind"].iloc[0], is_density))
+        for name, curve in list(series.items())[:3]:
+            top, where = curve.loc[curve[best].idxmax()], f" in {name}" if name else ""
+            if not is_density:
+                peaks.append(
+                    f"The likeliest {variable}{where} is {number(top['value'])}, with probability {with_interval(top, prob)}"
+                )
+                continue
+            heights = np.pad(curve[best].to_numpy(), 1)
+            is_peak = (
+                (heights[1:-1] > heights[:-2])
+                & (heights[1:-1] >= heights[2:])
+                & (heights[1:-1] > 0.1 * heights.max())
+            )
+            peaks.append(
+                f"The density of {variable}{where} peaks near {' and '.join(map(number, curve['value'][is_peak]))}"
+            )
+    is_short = len(table) <= 40
+    return Block(
+        "The distribution",
+        ". ".join(peaks[:3]) + ".",
+        f"The fitted density or probability of each variable; bands and bars are {prob:.0%} intervals.",
+        images,
+        readable(table.drop(columns="kind"), prob) if is_short else None,
+    )
+
+
+def entropy(table: pd.DataFrame, prob: float) -> Block:
+    parts = [f"{row['quantity']} is {with_interval(row, prob)}" for _, row in table.iterrows()]
+    reading = "Entropy measures how spread out the distribution is, relative to any base measure."
+    if "multi-information" in set(table["quantity"]):
+        reading += " Multi-information is how much lower it is than for independent variables. The posterior figures are corrected for the bias of a finite sample; ML and MAP are not."
+    return Block(
+        "Entropy", f"In nats, the {', and the '.join(parts)}.", reading, table=readable(table, prob)
+    )
+
+
+def moments(table: pd.DataFrame, prob: float) -> Block:
+    finding = ""
+    if table["lower"].notna().any():
+        inside = table["target"].between(table["lower"], table["upper"]).sum()
+        finding = f"{inside} of {counted(len(table), 'target')} lie inside the {prob:.0%} interval of the fitted mean."
+    return Block(
+        "Target and fitted moments",
+        finding,
+        "Maximum likelihood matches each target exactly; the interval shows how firmly the sample fixes it.",
+        table=readable(table, prob),
+    )
+
+
+def convergence(table: pd.DataFrame, prob: float) -> Block:
+    paths = dict(list(table.groupby("solver", sort=False)))
+    ends = [
+        f"{name} {'took' if path['gap'].iloc[-1] <= 1e-8 else 'had not finished after'} {counted(len(path) - 1, 'iteration')}"
+        for name, path in paths.items()
+    ]
+    series = {
+        name: (path["iteration"], path["gap"].clip(lower=1e-12), None)
+        for name, path in paths.items()
+    }
+    reading = "The largest gap between a target and its fitted moment, in standard deviations. A line that falls sooner is a faster solver."
+    return Block(
+        "Solvers",
+        f"To match the moments, {', '.join(ends)}.",
+        reading,
+        [charts.lines(series, "iteration", "gap")],
+    )
+
+
+def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
+    scaled = table.copy()
+    scaled.loc[:, "ml":"upper"] = 100 * table.loc[:, "ml":"upper"].mul(
+        table["typical_change"], axis=0
+    )
+    largest = scaled[best_estimate(table)].abs().sort_values(ascending=False).index
+    sentences = []
+    for _, row in table.loc[largest].drop_duplicates("variable").head(3).iterrows():
+        is_unit = row["change"] == "per unit"
+        step = (
+            10.0 ** np.round(np.log10(row["typical_change"]))
+            if is_unit and row["typical_change"]
+            else 1.0
+        )
+        cause = (
+            f"Raising {row['variable']} by {step:g}"
+            if is_unit
+            else f"Having {row['variable']} = {row['change']}"
+        )
+        sentences.append(
+            f"{cause} goes with a change in {row['response']} of {with_interval(row, prob, 100 * step)} percentage points."
+        )
+    scaled["change"] = scaled["change"].replace("per unit", "+1 SD")
+    shown = _strongest(scaled)
+    labels = [f"{v} ({c})" for v, c in zip(shown["variable"], shown["change"], strict=True)]
+    if table["response"].nunique() > 1:
+        labels = [
+            f"{r.split(' = ', 1)[1][:-1]}: {label}"
+            for r, label in zip(shown["response"], labels, strict=True)
+        ]
+    reading = "The change in probability, averaged over the data's rows, for up to 12 of the most influential variables. The plot scales each slope to one standard deviation of its variable; the table gives it per unit. These are associations, not causes."
+    return Block(
+        "Average marginal effects",
+        " ".join(sentences),
+        reading,
+        [charts.intervals(shown, labels, "change in probability (percentage points)")],
+        readable(table.drop(columns="typical_change"), prob),
+    )
+
+
+def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
+    logs = np.log(table.drop(columns="feature").clip(1e-300, 1e300))
+    shown = table.loc[_strongest(logs).index]
+    top = table.loc[
+        (logs[best_estimate(logs)].abs() / (logs["upper"] - logs["lower"]).fillna(1)).idxmax()
+    ]
+    finding = f"Most clearly, one unit of {top['feature']} multiplies the odds by {with_interval(top, prob)}."
+    if table["lower"].notna().any():
+        clear = table["feature"][(table["lower"] > 1) | (table["upper"] < 1)]
+        finding = f"{len(clear)} of {counted(len(table), 'odds ratio')} have an interval that excludes 1. {finding}"
+    reading = "The factor on the odds for one unit of a feature, the others held fixed. A ratio of 1 means no association."
+    return Block(
+        "Odds ratios",
+        finding,
+        reading,
+        [charts.intervals(shown, shown["feature"], "odds ratio (logarithmic axis)", 1, log=True)],
+        readable(table, prob),
+    )
+
+
+def response_curves(table: pd.DataFrame, prob: float) -> Block:
+    images = []
+    for variable, own in table.groupby("variable", sort=False):
+        series = {
+            r.split(" = ", 1)[-1].removesuffix(")"): curve
+            for r, curve in own.groupby("response", sort=False)
+        }
+        y = own["response"].iloc[0] if len(series) == 1 else "probability"
+        images.append(charts.curves(series, variable, y, own["kind"].iloc[0] == "curve"))
+    reading = f"The prediction along one variable, with the others at their median or commonest value. Bands are {prob:.0%} intervals; a wide one means few data there."
+    return Block("Response curves", reading=reading, images=images)
+
+
+def class_shares(table: pd.DataFrame, prob: float) -> Block:
+    return Block(
+        "Class shares",
+        reading="The probability of each class before its features are seen.",
+        table=readable(table, prob),
+    )
+
+
+def implied_coefficients(table: pd.DataFrame, prob: float) -> Block:
+    reading = "The logistic regression that Bayes' rule makes of the class densities, against the reference class. It is right only if those densities are."
+    return Block("Implied logistic coefficients", reading=reading, table=readable(table, prob))
+
+
+def edges(table: pd.DataFrame, prob: float) -> Block:
+    best, names = best_estimate(table), list(dict.fromkeys([*table["first"], *table["second"]]))
+
+    def square(values: pd.Series) -> pd.DataFrame:
+        half = (
+            table.assign(value=values)
+            .pivot(index="first", columns="second", values="value")
+            .reindex(index=names, columns=names)
+        )
+        return half.combine_first(half.T).loc[names, names]
+
+    top = table.loc[table[best].abs().idxmax()]
+    finding = f"The strongest coupling joins {top['first']} and {top['second']}: {with_interval(top, prob)}."
+    images = [charts.matrix(square(table[best]), "coupling J", is_signed=True)]
+    if table["lower"].notna().any():
+        positive, negative = table["p_positive"] > _CLEAR, table["p_positive"] < 1 - _CLEAR
+        finding = f"Of {counted(len(table), 'coupling')}, {positive.sum():,} are clearly positive and {negative.sum():,} clearly negative. {finding}"
+        images.append(
+            charts.matrix(
+                square(table["upper"] - table["lower"]),
+                f"width of the {prob:.0%} interval",
+                is_signed=False,
+            )
+        )
+        images.append(charts.network(square(table[best].where(positive | negative)).fillna(0)))
+    ordered = table.loc[table[best].abs().nlargest(200).index].drop(columns="threshold")
+    ordered = ordered.rename(
+        columns={"p_positive": "P(J > 0)", "p_exceeds": f"P(|J| > {table['threshold'].iloc[0]:g})"}
+    )
+    reading = f"A positive coupling (blue) makes two variables agree, all others held fixed; a negative one is red. The network draws those whose sign has probability above {_CLEAR:.1%}, thicker when stronger. The table lists up to 200 of the strongest."
+    return Block("Couplings", finding, reading, images, readable(ordered, prob))
+
+
+def suitability(table: pd.DataFrame, prob: float) -> Block:
+    best = best_estimate(table)
+    images = [charts.site_map(table, table[best], "suitability", "viridis", with_presences=True)]
+    found, rest = (table[best][table["presence"] == value].median() for value in (True, False))
+    finding = f"The median suitability is {number(found)} at presences and {number(rest)} in the background."
+    if table["lower"].notna().any():
+        width = table["upper"] - table["lower"]
+        images.append(
+            charts.site_map(
+                table, width, f"width of the {prob:.0%} interval", "magma_r", with_presences=False
+            )
+        )
+        finding += f" At presences, the {prob:.0%} interval is typically {number(width[table['presence']].median())} wide."
+    return Block(
+        "Maps",
+        finding,
+        "Suitability at the training sites, and how uncertain it is. Trust the first map least where the second is dark.",
+        images,
+    )
+
+
+def importance(table: pd.DataFrame, prob: float) -> Block:
+    top = table.iloc[0]
+    finding = f"The model leans most on {top['variable']}: shuffling it lowers AUC by {with_interval(top, prob)}."
+    reading = "How much worse presences are ranked when one variable is shuffled. Correlated variables share their importance."
+    return Block(
+        "Variable importance",
+        finding,
+        reading,
+        [charts.intervals(table, table["variable"], "drop in AUC")],
+    )
+
+
+def validation(table: pd.DataFrame, prob: float) -> Block:
+    means = table[["auc", "boyce", "omission"]].mean()
+    finding = f"Over {counted(len(table), 'held-out fold')}, AUC averages {means['auc']:.3f}, the Boyce index {number(means['boyce'], 2)} and omission {means['omission']:.0%}."
+    reading = "AUC is 0.5 by chance, and the Boyce index 0. Omission is the share of held-out presences below the lowest tenth of the training ones, so about 10% is ideal. A site with a label that its training fold lacks is unpredictable, and not scored."
+    return Block(
+        "Validation",
+        finding,
+        reading,
+        table=table.rename(columns={"auc": "AUC", "boyce": "Boyce index"}),
+    )
+
+
+PRESENTERS: dict[str, Presenter] = {
+    presenter.__name__: presenter
+    for presenter in (
+        distribution,
+        entropy,
+        moments,
+        convergence,
+        marginal_effects,
+        odds_ratios,
+        response_curves,
+        class_shares,
+        implied_coefficients,
+        edges,
+        suitability,
+        importance,
+        validation,
+    )
+}

@@ -1,0 +1,102 @@
+"""The page that lists every model of a project, and compares those that can be compared."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bayes_maxent.comparison import compare, conclusion, obstacle
+from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.fit import Fit, load
+from bayes_maxent.reporting.blocks import Block, Section
+from bayes_maxent.reporting.html import write_page
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    status: str
+    label: str
+    text: list[str]
+    links: list[str]
+
+
+def write_index(names: list[str], path: Path) -> None:
+    """Each name is a folder beside `path`, as the pipeline leaves it."""
+    entries, fits = [], {}
+    for name in names:
+        folder = path.parent / name
+        try:
+            fit = load(folder / "fit.nc")
+        except InputError:
+            entries.append(
+                Entry(name, "failed", "Could not be fitted", [_error(folder / "fit.log")], [])
+            )
+            continue
+        links = [
+            file
+            for file in ("report.html", "summary.csv", "calibration.html")
+            if (folder / file).exists()
+        ]
+        text = [
+            *filter(None, [fit.spec.title]),
+            fit.family.description(),
+            *(f"{remark}." for remark in fit.remarks()),
+        ]
+        status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
+        if not fit.ok:
+            status, label, text = "failed", "Failed its checks", [fit.verdict, *text]
+        if "report.html" not in links:
+            status, label, text = "failed", "No report", [*text, _error(folder / "report.log")]
+        entries.append(Entry(name, status, label, text, links))
+        if fit.diagnostics and len(fit.family.rows):
+            fits[name] = fit
+    failed = [entry.name for entry in entries if entry.status == "failed"]
+    comparisons = [_comparison(group) for group in _comparable(fits) if len(group) > 1]
+    contents = {
+        "title": "Models",
+        "status": "failed" if failed else "passed",
+        "verdict": f"Problems in {len(failed)} of {counted(len(names), 'model')}: {listing(failed)}."
+        if failed
+        else f"{counted(len(names), 'model')}, and none has failed.",
+        "entries": entries,
+        "sections": [Section("Comparisons", comparisons)] if comparisons else [],
+    }
+    write_page(contents, path)
+
+
+def _error(log: Path) -> str:
+    lines = (
+        log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        if log.exists()
+        else []
+    )
+    starts = [i for i, line in enumerate(lines) if line.startswith("Error: ")]
+    return (
+        " ".join(lines[starts[-1] if starts else -1 :])
+        or "The step did not finish, and left no message."
+    )
+
+
+def _comparable(fits: dict[str, Fit]) -> list[dict[str, Fit]]:
+    groups: list[dict[str, Fit]] = []
+    for name, fit in fits.items():
+        home = next(
+            (g for g in groups if not any(obstacle(fit, other) for other in g.values())), None
+        )
+        if home is None:
+            groups.append(home := {})
+        home[name] = fit
+    return groups
+
+
+def _comparison(fits: dict[str, Fit]) -> Block:
+    table = compare(fits)
+    headings = {
+        "elpd_diff": "difference",
+        "diff_se": "SE of difference",
+        "se": "SE",
+        "p_loo": "effective parameters",
+        "ok": "sampling passed",
+    }
+    reading = "Expected log predictive density (elpd) by leave-one-out cross-validation; higher is better. A difference below 4, or below two standard errors, is not evidence."
+    shown = table.round(1).rename(columns=headings | {"unreliable": "unreliable observations"})
+    return Block(listing(fits, 4), conclusion(table), reading, table=shown)

@@ -1,0 +1,166 @@
+"""The sampler's diagnostics, drawn by ArviZ."""
+
+from collections.abc import Callable
+from typing import Any
+
+import arviz_plots as azp
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_maxent.fit import Fit
+from bayes_maxent.inference.verdict import MAX_R_HAT, MIN_ESS
+from bayes_maxent.reporting import charts
+from bayes_maxent.reporting.blocks import Block, Image, number
+from bayes_maxent.reporting.canvas import BLUE, PANEL, RED, image, short
+
+_MOST_TRACED = 4
+_MOST_PAIRED = 4
+
+
+def sampling_blocks(fit: Fit) -> list[Block]:
+    found, summary = fit.diagnostics, fit.summary()
+    assert found is not None
+    ess = summary[["ess_bulk", "ess_tail"]].min(axis=1).to_numpy()
+    worst = np.sort(np.argsort(ess, kind="stable")[:_MOST_TRACED])
+    which = (
+        ""
+        if len(summary) <= _MOST_TRACED
+        else f" Shown are the {_MOST_TRACED} parameters with the lowest ESS."
+    )
+    names = {f"x{j}": short(summary.index[j], 40) for j in worst}
+    tree = _tree(fit, worst)
+    facts = {
+        "method": found.method,
+        "chains × draws": f"{found.chains} × {found.draws:,}",
+        f"largest R-hat (at most {MAX_R_HAT})": f"{found.max_r_hat:.4f}",
+        f"smallest bulk ESS (at least {MIN_ESS})": found.min_ess_bulk,
+        f"smallest tail ESS (at least {MIN_ESS})": found.min_ess_tail,
+        "divergences (none allowed)": found.divergences,
+        "draws at the depth limit (at most 1%)": found.max_depth_reached,
+        "target acceptance": found.target_accept,
+        "Pareto k of the importance weights": found.pareto_k,
+        "runs, retries included": found.attempts,
+        "precision of the likelihood": found.precision,
+    }
+    table = pd.DataFrame(
+        [(k, number(v)) for k, v in facts.items() if v is not None], columns=["check", "value"]
+    )
+
+    def each(plot: Callable[..., Any], x: str, y: str, **options: Any) -> list[Image]:
+        return [
+            _arviz(plot, tree, name, x, y, var_names=[key], **options)
+            for key, name in names.items()
+        ]
+
+    blocks = [
+        Block("Diagnostics", fit.verdict, table=table, is_problem=not found.ok),
+        Block(
+            "Trace",
+            reading="One colour a chain. They should overlap as a band of noise, with no trend."
+            + which,
+            images=each(azp.plot_trace, "draw", "λ"),
+        ),
+        Block(
+            "Ranks",
+            reading="How far each chain's ranks are from uniform. Lines near zero mean that the chains agree; dark marks flag stretches where they may not.",
+            images=each(azp.plot_rank, "fractional rank", "ECDF minus uniform"),
+        ),
+        Block(
+            "Effective sample size",
+            reading=f"What the draws are worth as independent ones. It should grow steadily, and end above {MIN_ESS} for every parameter.",
+            images=[
+                _arviz(
+                    azp.plot_ess_evolution,
+                    tree,
+                    names[f"x{ess.argmin()}"],
+                    "draws in all chains",
+                    "ESS (blue bulk, orange tail)",
+                    var_names=[f"x{ess.argmin()}"],
+                    n_points=10,
+                ),
+                charts.scatter(
+                    np.arange(len(ess)) + 1,
+                    ess,
+                    ("parameter number", "smaller of bulk and tail ESS"),
+                    {"minimum": MIN_ESS},
+                ),
+            ],
+        ),
+    ]
+    if "sample_stats" in tree:
+        reading = "The two distributions should have similar widths, and each chain's BFMI should be above 0.3. If not, the sampler struggles to reach the tails."
+        blocks.append(Block("Energy", reading=reading, images=[_energy(tree)]))
+    if len(names) > 1:
+        reading = "Each dot is a draw, and divergences are red. If they gather in one place, the sampler could not explore it."
+        blocks.append(
+            Block(
+                "Pairs",
+                reading=reading,
+                images=[_pairs(tree, dict(list(names.items())[:_MOST_PAIRED]))],
+            )
+        )
+    return blocks
+
+
+def _tree(fit: Fit, columns: Any) -> xr.DataTree:
+    """Under plain names: ArviZ would take users' labels for code."""
+    lam = fit.idata["posterior"]["lam"]
+    groups = {"posterior": xr.Dataset({f"x{j}": lam.isel(parameter=j, drop=True) for j in columns})}
+    if "sample_stats" in fit.idata:
+        groups["sample_stats"] = fit.idata["sample_stats"].to_dataset()
+    return xr.DataTree.from_dict(groups)
+
+
+def _figure(
+    plot: Callable[..., Any], tree: xr.DataTree, size: tuple[float, float], **options: Any
+) -> Any:
+    collection = plot(
+        tree,
+        backend="matplotlib",
+        figure_kwargs={"figsize": size, "layout": "constrained"},
+        **options,
+    )
+    figure = collection.viz["figure"].item()
+    plt.close(figure)
+    return figure
+
+
+def _arviz(
+    plot: Callable[..., Any], tree: xr.DataTree, title: str, x: str, y: str, **options: Any
+) -> Image:
+    figure = _figure(plot, tree, (PANEL[0], 2.3), **options)
+    figure.axes[0].set(title=title, xlabel=x, ylabel=y)
+    for line in figure.axes[0].lines:
+        line.set(linewidth=0.5 if len(line.get_xdata()) > 500 else 1.1, alpha=0.8)
+    return image(figure, f"{y} against {x}, for {title}")
+
+
+def _energy(tree: xr.DataTree) -> Image:
+    figure = _figure(azp.plot_energy, tree, (6, 2.6))
+    figure.axes[0].set(xlabel="BFMI", ylabel="chain")
+    figure.axes[-1].set(xlabel="energy, less its mean", ylabel="density")
+    return image(figure, "Marginal and transition energy", is_wide=True)
+
+
+def _pairs(tree: xr.DataTree, names: dict[str, str]) -> Image:
+    from arviz_base.labels import MapLabeller
+
+    visuals = {
+        "scatter": {"size": 3, "color": BLUE, "alpha": 0.25, "width": 0},
+        "divergence": "sample_stats" in tree and {"color": RED, "size": 12},
+    }
+    labels = MapLabeller(var_name_map={key: short(name, 20) for key, name in names.items()})
+    figure = _figure(
+        azp.plot_pair,
+        tree,
+        (5.6, 5.2),
+        var_names=list(names),
+        marginal=False,
+        labeller=labels,
+        visuals=visuals,
+    )
+    for axes in figure.axes:
+        axes.locator_params(nbins=3)
+    return image(figure, "Pairs of parameters, with divergences marked", is_wide=True)

@@ -1,0 +1,53 @@
+"""Data drawn from a model at a given λ."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array
+from bayes_maxent.data.formulas import squeezed
+from bayes_maxent.data.observations import COUNT
+from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.families.base import Family
+
+type Lambda = Mapping[str, float] | Sequence[float] | Array
+
+_MOST_ROWS = 5_000_000
+
+
+def as_vector(family: Family, lam: Lambda) -> Array:
+    """λ in the order of the summary. In a mapping by name, a parameter that is left out is 0."""
+    labels = [parameter.label for parameter in family.parameters]
+    if isinstance(lam, Mapping | pd.Series):
+        places = {squeezed(label): place for place, label in enumerate(labels)}
+        vector = np.zeros(len(labels))
+        for name, value in lam.items():
+            if squeezed(name) not in places:
+                raise InputError(f"The model has no parameter {name!r}. {suggestion(name, labels)}")
+            vector[places[squeezed(name)]] = value
+    else:
+        vector = np.asarray(lam, float)
+    if vector.shape != (len(labels),) or not np.isfinite(vector).all():
+        raise InputError(f"λ must be {len(labels)} finite numbers, one for each parameter.")
+    return vector
+
+
+def simulate(
+    family: Family, lam: Array, n: int | None, rng: np.random.Generator, given: str | None = None
+) -> pd.DataFrame:
+    """One row an individual. With `weights` in the model that column is all ones, so it refits."""
+    if n is not None and n < 1:
+        raise InputError(f"The number of rows must be positive, not {n}.")
+    limits.require(n or family.n or 0, _MOST_ROWS, "rows to simulate", "Ask for fewer with n.")
+    family = family.exact_at(lam)
+    template = family.template(n, _MOST_ROWS, rng)
+    simulator = (
+        family.simulator(template) if given is None else family.class_simulator(template, given)
+    )
+    rows = simulator(lam, rng).drop(columns=COUNT, errors="ignore")
+    for name in rows.select_dtypes(float):
+        if (rows[name] % 1 == 0).all() and rows[name].abs().max() < 2**53:
+            rows[name] = rows[name].astype(np.int64)
+    return rows.assign(**{family.spec.weights: 1}) if family.spec.weights else rows

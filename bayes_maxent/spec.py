@@ -1,0 +1,222 @@
+"""The schema of a model, shared by model files and Python."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+
+from bayes_maxent.errors import suggestion
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_label(value: Any) -> Any:
+    value = value.item() if hasattr(value, "item") else value
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_bound(value: Any) -> Any:
+    return value.lower().replace(".inf", "inf") if isinstance(value, str) else value
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+Label = Annotated[
+    str, BeforeValidator(_as_label), WithJsonSchema({"type": ["string", "number", "boolean"]})
+]
+Names = Annotated[list[Label], BeforeValidator(_as_list)]
+Bound = Annotated[float, BeforeValidator(_as_bound)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
+PriorFamily = Literal["normal", "laplace", "student-t", "horseshoe", "learned"]
+Solver = Literal["newton", "gradient-ascent", "iterative-scaling"]
+FeatureClass = Annotated[
+    Literal["linear", "quadratic", "product", "hinge"], BeforeValidator(_lowered)
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        ser_json_inf_nan="strings",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        keys: dict[str, Any] = {}
+        for typed, value in given.items():
+            key = str(typed).strip().lower()
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {typed!r}. {suggestion(key, cls.model_fields)}")
+            if key in keys:
+                raise ValueError(f"the key {key!r} is given twice")
+            kind = cls.model_fields[key].annotation
+            is_choice = any(get_origin(part) is Literal for part in (kind, *get_args(kind)))
+            keys[key] = _lowered(value) if is_choice else value
+        return {key: value for key, value in keys.items() if value is not None}
+
+
+class PriorSpec(Section):
+    family: PriorFamily | None = Field(None, description="By default the model chooses.")
+    scale: Positive | None = Field(None, description="By default 2.5; see the page on priors.")
+    autoscale: bool = Field(True, description="If false, the prior is on λ in your own units.")
+    intercept_scale: Positive | None = Field(None, description="The scale for intercepts.")
+    df: Positive = Field(4, description="Degrees of freedom of the Student-t.")
+    slab: Positive = Field(2.5, description="The horseshoe's scale for large effects.")
+
+
+class SamplerSpec(Section):
+    method: Literal["nuts", "importance", "none"] = Field(
+        "nuts", description="none gives ML and MAP alone."
+    )
+    draws: int = Field(1000, ge=20, description="Draws in each chain.")
+    chains: int = Field(4, ge=2, le=64)
+    seed: int = Field(1, ge=0, lt=2**63)
+    retries: int = Field(3, ge=0, le=5, description="Further runs after a failed verdict.")
+
+
+class Domain(Section):
+    values: list[Label] | None = Field(None, min_length=2)
+    interval: tuple[Bound, Bound] | None = Field(None, description="Either end may be .inf.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.values is None) == (self.interval is None):
+            raise ValueError("give either `values` or `interval`")
+        if self.interval and not self.interval[0] < self.interval[1]:
+            raise ValueError("the interval's lower end must be below its upper end")
+        return self
+
+    @property
+    def is_unbounded(self) -> bool:
+        return any(map(math.isinf, self.interval or ()))
+
+
+SupportSpec = Annotated[
+    Annotated[dict[str, Domain], Field(min_length=1), Tag("")] | Annotated[str, Tag(" ")],
+    Discriminator(lambda value: " " if isinstance(value, str) else ""),
+]
+
+
+class ValidationSpec(Section):
+    method: Literal["random", "blocks"] = "random"
+    folds: int = Field(5, ge=2, le=50)
+    column: Label | None = Field(None, description="A column that assigns each row to a fold.")
+
+
+class Spec(Section):
+    table_keys: ClassVar[tuple[str, ...]] = ("data",)
+
+    model: str
+    title: str | None = Field(None, description="The heading of the report.")
+    credit: str | None = Field(None, description="Where the data come from; shown in the report.")
+    data: str | None = Field(None, description="A CSV, TSV, Parquet or xlsx file.")
+    weights: Label | None = Field(None, description="A column of counts.")
+    categorical: Names = Field([], description="Columns to take as labels, exactly as typed.")
+    prior: PriorSpec = Field(default_factory=PriorSpec)
+    sampler: SamplerSpec = Field(default_factory=SamplerSpec)
+
+    def files(self) -> list[str]:
+        """Every file that the model reads, as typed."""
+        return [path for key in self.table_keys if isinstance(path := getattr(self, key), str)]
+
+
+class FormulaSpec(Spec):
+    formula: str = Field(description="`outcome ~ features`, or the features alone.")
+
+
+class MaxentSpec(FormulaSpec):
+    table_keys = ("data", "support")
+
+    model: Literal["maxent"] = "maxent"
+    support: SupportSpec = Field(description="Values or an interval a variable, or a table.")
+    base: Label | None = Field(None, description="The base measure: a column or an expression.")
+    moments: dict[str, Finite] | None = Field(None, description="Feature means in place of data.")
+    n: int | None = Field(None, ge=1, le=10**15, description="Observations behind the moments.")
+    solver: Solver = "newton"
+
+    @model_validator(mode="after")
+    def _data_or_moments(self) -> Self:
+        if self.moments is not None and (self.data or self.weights):
+            raise ValueError("give either `data` or `moments`, not both")
+        if self.moments is None and self.n:
+            raise ValueError("`n` goes with `moments`; with data it is counted")
+        return self
+
+
+class LogisticSpec(FormulaSpec):
+    table_keys = ("data", "support")
+
+    model: Literal["logistic"] = "logistic"
+    reference: Label | None = Field(None, description="By default the first class when sorted.")
+    generative: Literal["monte-carlo", "exact"] = "monte-carlo"
+    support: SupportSpec | None = Field(None, description="The domain of an exact fit.")
+    expectations: str | None = Field(None, description="Features h for E[h(X) | class].")
+
+    @model_validator(mode="after")
+    def _support_if_exact(self) -> Self:
+        if (self.generative == "exact") != (self.support is not None):
+            raise ValueError("`generative: exact` and `support` go together")
+        return self
+
+
+class ChoiceSpec(FormulaSpec):
+    model: Literal["choice"] = "choice"
+    group: Label = Field(description="The column that identifies a choice set.")
+
+
+class PairwiseSpec(Spec):
+    model: Literal["pairwise"] = "pairwise"
+    variables: Names | None = Field(None, description="By default every column but the weights.")
+    coding: Literal["plus-minus", "zero-one"] = "plus-minus"
+    likelihood: Literal["auto", "exact", "pseudo"] = "auto"
+    threshold: Finite = Field(0.1, ge=0, description="The size of coupling that matters.")
+
+
+class PresenceSpec(FormulaSpec):
+    table_keys = ("data", "background")
+
+    model: Literal["presence"] = "presence"
+    features: Annotated[list[FeatureClass], BeforeValidator(_as_list)] | None = Field(
+        None, min_length=1, description="By default chosen by the number of presences."
+    )
+    normalizer: Literal["sampled", "exact"] = "sampled"
+    background: str | None = Field(None, description="Background sites; `data` is then presences.")
+    layers: dict[str, str] | None = Field(None, description="A GeoTIFF for each variable.")
+    background_size: int = Field(10_000, ge=10, le=1_000_000)
+    coordinates: tuple[str, str] | None = Field(None, description="The x and y columns.")
+    crs: str | None = Field(None, description="The coordinates' system, such as EPSG:4326.")
+    bias: Label | None = Field(None, description="The column or layer of sampling effort.")
+    output: Literal["cloglog", "logistic", "raw"] = "cloglog"
+    clamp: bool = True
+    validation: ValidationSpec = Field(default_factory=ValidationSpec)
+
+    def files(self) -> list[str]:
+        return [*super().files(), *(self.layers or {}).values()]
+
+
+SPECS: dict[str, type[Spec]] = {
+    "maxent": MaxentSpec,
+    "logistic": LogisticSpec,
+    "choice": ChoiceSpec,
+    "pairwise": PairwiseSpec,
+    "presence": PresenceSpec,
+}

@@ -1,0 +1,119 @@
+"""What a family needs of a support. Here λ is always in the user's units."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+from scipy.special import softmax
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, slices
+from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.design import Design
+from bayes_maxent.errors import InputError
+from bayes_maxent.likelihoods.densities import Density, Points
+
+
+class Support(BaseModel, ABC):
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, arbitrary_types_allowed=True, ser_json_inf_nan="strings"
+    )
+
+    kinds: Kinds
+    base: Design | None = None
+    design: Design = Design(formula="1", kinds={}, learned={}, variables={})
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy without the cached arrays."""
+        return type(self)(
+            **({name: getattr(self, name) for name in type(self).model_fields} | changes)
+        )
+
+    @property
+    @abstractmethod
+    def nodes(self) -> pd.DataFrame:
+        """The states, or quadrature nodes."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def locate(self, reader: Reader) -> tuple[pd.DataFrame, dict[str, Array]]:
+        """A table's rows as states, and for each column the rows that lie outside the support."""
+
+    @property
+    def is_continuous(self) -> bool:
+        return False
+
+    @property
+    def log_volumes(self) -> Array:
+        return np.zeros(len(self.nodes))
+
+    @cached_property
+    def features(self) -> Array:
+        size = len(self.nodes) * len(self.design.names)
+        limits.require(size, limits.CELLS, "states × features", "Use a smaller support.")
+        return self.design.finite_matrix(self.nodes, "support")
+
+    @cached_property
+    def log_weights(self) -> Array:
+        return self.log_volumes + self.log_base(self.nodes)
+
+    def log_base(self, rows: pd.DataFrame) -> Array:
+        if self.base is None:
+            return np.zeros(len(rows))
+        base = self.base.matrix(rows)[:, 0]
+        if (bad := ~(np.isfinite(base) & (base > 0))).any():
+            state = ", ".join(f"{name} = {rows[name].to_numpy()[bad][0]}" for name in self.kinds)
+            raise InputError(
+                f"The base measure must be positive and finite, but is {base[bad][0]} at {state}. "
+                "Leave that state out of the support."
+            )
+        return np.log(base)
+
+    def near(self, rows: pd.DataFrame) -> Self:
+        """The same support, told where the data lie."""
+        return self
+
+    def refined(self, lams: Array, tolerance: float) -> Self | None:
+        """A finer quadrature, if the error in log Z at any row of `lams` exceeds the tolerance."""
+        return None
+
+    def resolving(self, lams: Array, tolerance: float) -> Self:
+        support = self
+        for _ in range(120):
+            if (finer := support.refined(lams, tolerance)) is None:
+                return support
+            support = finer
+        raise InputError(
+            f"Z cannot be computed for {', '.join(self.kinds)}: the density is infinite or too "
+            "sharp somewhere. Move the support's ends away from where a feature is infinite."
+        )
+
+    def density(self, centre: Array, transform: Array, counts: Array, means: Array) -> Density:
+        """The likelihood of features (f − centre) @ transform. `means` are of f itself."""
+        features = (self.features - centre) @ transform
+        return Points(counts, (means - centre) @ transform, features, self.log_weights)
+
+    def in_user_units(self, centre: Array) -> Density:
+        return self.density(centre, np.eye(len(centre)), np.ones(1), centre[None])
+
+    def masses(self, lams: Array) -> Array:
+        """(nodes, rows of `lams`)."""
+        return softmax(self.features @ lams.T + self.log_weights[:, None], axis=0)
+
+    def draw(self, lam: Array, n: int, rng: np.random.Generator) -> pd.DataFrame:
+        chosen = rng.choice(len(self.nodes), n, p=self.masses(lam[None])[:, 0])
+        return self.nodes.iloc[chosen].reset_index(drop=True)
+
+    def marginal(self, name: str, lams: Array) -> tuple[Array, Array]:
+        """Values of one variable, and their probability or density as (values, rows of `lams`)."""
+        codes, values = pd.factorize(self.nodes[name], sort=True)
+        totals = [
+            pd.DataFrame(self.masses(lams[part])).groupby(codes).sum().to_numpy()
+            for part in slices(len(lams), len(codes))
+        ]
+        return np.asarray(values), np.hstack(totals)

@@ -1,0 +1,9 @@
+# Needs snakemake-executor-plugin-slurm, and a folder that every node can see.
+executor: slurm
+jobs: 50
+latency-wait: 60
+keep-going: true
+rerun-incomplete: true
+# default-resources:
+#   slurm_account: your-account
+#   slurm_partition: your-partition
