@@ -1,4 +1,4 @@
-"""The Snakemake pipeline. Load `SNAKEFILE` with `include:` or as a `module`."""
+"""The Snakemake pipeline. Load `SNAKEFILE` as a `module`."""
 
 from pathlib import Path
 

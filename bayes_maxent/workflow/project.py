@@ -16,8 +16,12 @@ from bayes_maxent.model_file import input_files
 from bayes_maxent.workflow import SNAKEFILE
 
 _PROGRAM = [sys.executable, "-m", "bayes_maxent"]
-COMMAND = shlex.join(_PROGRAM)
 _PACKAGE = Path(__file__).parents[1]
+
+
+def command(wildcards: Any, threads: int) -> str:
+    """Because it takes `threads`, Snakemake does not rerun a rule when this changes."""
+    return f"BAYES_MAXENT_CORES={threads} {shlex.join(_PROGRAM)}"
 
 
 @dataclass(frozen=True)
@@ -118,14 +122,11 @@ def _file_digest(file: Path, changed: int) -> bytes:
 def start_project(folder: Path) -> None:
     if (folder / "models").exists() or (folder / "Snakefile").exists() or folder.is_file():
         raise InputError(f"{folder} already holds a project or a file. Choose another folder.")
-    packaged = Path(__file__).with_name("examples")  # a checkout has them at its top level
-    shutil.copytree(
-        packaged if packaged.is_dir() else _PACKAGE.parent / "models", folder / "models"
-    )
+    packaged = Path(__file__).with_name("starter")
+    starter = packaged if packaged.is_dir() else _PACKAGE.parent  # a checkout is its own starter
+    shutil.copytree(starter / "models", folder / "models")
+    shutil.copy(starter / "Snakefile", folder)
     shutil.copytree(Path(__file__).with_name("profiles"), folder / "profiles", dirs_exist_ok=True)
-    (folder / "Snakefile").write_text(
-        "from bayes_maxent.workflow import SNAKEFILE\n\n\ninclude: SNAKEFILE\n"
-    )
 
 
 def run_pipeline(options: list[str]) -> NoReturn:
