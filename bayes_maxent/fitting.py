@@ -183,6 +183,7 @@ def _groups(
 
     before = prior_draws(modes.target.likelihood, prior, _PRIOR_DRAWS, np.random.default_rng(seed))
     groups["posterior"] = draws({"lam": posterior.lam}, "parameter", labels)
+    groups["posterior"].attrs["sampling_time"] = posterior.seconds
     groups["prior"] = draws({"lam": prior.lam(before)[None]}, "parameter", labels)
     # Power-scaling a hierarchical prior means scaling its top level.
     groups["log_prior"] = draws(

@@ -1,14 +1,14 @@
 """One run of nutpie's NUTS on the PyMC model."""
 
+import importlib.util
+import sys
 import time
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
+import pyarrow as pa
 
 from bayes_maxent.arrays import Array, cores
 from bayes_maxent.inference.pymc_model import log_density
@@ -29,10 +29,22 @@ class Settings:
     maxdepth: int = 10
 
 
-def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array]]:
-    """Positions as (chains, draws, size), and the sampler's statistics."""
+def _import_nutpie() -> Any:
+    """nutpie imports all of ArviZ, plots included, though raw draws need none of it."""
+    if "nutpie" in sys.modules or "arviz" in sys.modules:
+        return importlib.import_module("nutpie")
+    spec: Any = importlib.util.find_spec("arviz")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    sys.modules["arviz"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["arviz"])
+    return importlib.import_module("nutpie")
+
+
+def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array], float]:
+    """Positions as (chains, draws, size), the sampler's statistics, and its time in seconds."""
     evaluate, origin = log_density(target), np.concatenate(target.origin())
-    model = from_pyfunc(
+    nutpie = _import_nutpie()
+    model = importlib.import_module("nutpie.compiled_pyfunc").from_pyfunc(
         len(origin),
         lambda: evaluate,
         lambda *_: lambda position: {"position": position.copy()},
@@ -42,7 +54,7 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
         make_initial_point_fn=target.plausible_position,
     )
     is_slow = min(_seconds(evaluate, origin) for _ in range(4)) > _WORTH_A_THREAD
-    done = [0]
+    done, start = [0], time.perf_counter()
 
     def count(chains: list[Any]) -> None:
         done[0] = sum(chain.finished_draws for chain in chains)
@@ -51,14 +63,14 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
         model,
         **vars(settings),
         cores=min(cores(), settings.chains) if is_slow else 1,
-        save_warmup=False,
         progress_bar=False,
         progress_callback=count,
+        return_raw_trace=True,
         blocking=False,  # a blocking call would swallow Ctrl-C and return short chains
     )
     trace, total = None, settings.chains * (settings.tune + settings.draws)
     try:
-        with progress("Sampling", total) as report, warnings.catch_warnings(action="ignore"):
+        with progress("Sampling", total) as report:
             while trace is None:
                 with suppress(TimeoutError):
                     trace = sampler.wait(timeout=0.2)
@@ -66,8 +78,14 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
     except KeyboardInterrupt:
         sampler.cancel()
         raise
-    statistics = {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS}
-    return trace["posterior"]["position"].to_numpy(), statistics
+    draws, statistics = trace.get_arrow_trace()
+
+    def kept(chains: list[Any], name: str) -> Array:
+        columns = [pa.array(chain.column(name))[settings.tune :] for chain in chains]
+        return np.array([c.flatten() if name == "position" else c for c in columns])
+
+    positions = kept(draws, "position").reshape(settings.chains, settings.draws, -1)
+    return positions, {name: kept(statistics, name) for name in _STATISTICS}, time.perf_counter() - start
 
 
 def _seconds(evaluate: Any, position: Array) -> float:

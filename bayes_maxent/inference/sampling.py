@@ -7,7 +7,8 @@ import numpy as np
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.importance import resample
-from bayes_maxent.inference.verdict import Diagnostics, convergence, extremes
+from bayes_maxent.inference.convergence import convergence
+from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.inference.whitening import Target
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.likelihoods.base import Likelihood
@@ -29,6 +30,7 @@ class Posterior:
     convergence: Array  # R-hat, bulk ESS and tail ESS of each λ
     diagnostics: Diagnostics
     notices: tuple[str, ...] = ()
+    seconds: float = np.nan  # in NUTS, over all its runs
 
 
 def sample(target: Target, spec: SamplerSpec) -> Posterior:
@@ -88,8 +90,10 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
     is_white = target.whitening.factor.ndim == 2 and not target.prior.is_hierarchical
     accept = {"horseshoe": 0.95, "learned": 0.85}.get(target.prior.family, 0.8)
     settings = Settings(spec.draws, spec.chains, spec.seed, 100 if is_white else 300, accept)
+    seconds = 0.0
     for attempt in range(1, spec.retries + 2):
-        positions, statistics = run_nuts(target, settings)
+        positions, statistics, elapsed = run_nuts(target, settings)
+        seconds += elapsed
         posterior = _judge(
             target,
             positions,
@@ -111,7 +115,7 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
             settings = replace(settings, target_accept=next(higher, _ACCEPTANCE_LADDER[-1]))
         if not found.is_mixed and 2 * posterior.lam.size <= limits.DRAWN_VALUES:
             settings = replace(settings, draws=max(2 * settings.draws, 500))
-    return posterior
+    return replace(posterior, seconds=seconds)
 
 
 def _judge(
@@ -127,9 +131,8 @@ def _judge(
     shared = None if shared is None else shared.reshape(chains, draws, -1)
     found = convergence(lam if shared is None else np.concatenate([lam, shared], axis=-1))
     found[1:] = np.minimum(found[1:], most_ess)
-    diagnostics = Diagnostics.model_validate(
-        {"chains": chains, "draws": draws, **extremes(found), **facts}
-    )
+    facts |= {"max_r_hat": found[0].max(), "min_ess_bulk": found[1].min(), "min_ess_tail": found[2].min()}
+    diagnostics = Diagnostics.model_validate({"chains": chains, "draws": draws, **facts})
     return Posterior(
         u.reshape(chains, draws, -1),
         lam,

@@ -1,9 +1,7 @@
 """Whether draws can be trusted, and what to do if not."""
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.errors import counted
 
 MAX_R_HAT = 1.01
@@ -54,22 +52,3 @@ class Diagnostics(BaseModel):
             "redundant features, or tighten the prior.": self.is_saturated,
         }
         return [problem for problem, failed in checks.items() if failed]
-
-
-def convergence(draws: Array) -> Array:
-    """R-hat, bulk ESS and tail ESS, as (3, quantities), of (chains, draws, quantities)."""
-    from arviz_stats.base import array_stats
-
-    def of(part: slice) -> Array:
-        chains = np.ascontiguousarray(np.moveaxis(draws[..., part], -1, 0))
-        with np.errstate(all="ignore"):
-            tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
-            return np.array([array_stats.rhat(chains), array_stats.ess(chains), tail])
-
-    found = np.hstack(list(threaded(of, slices(draws.shape[-1], 1, cells=64))))
-    return np.where(np.isnan(found), [[np.inf], [0], [0]], found)  # NaN: the chains never moved
-
-
-def extremes(statistics: Array) -> dict[str, float]:
-    r_hat, bulk, tail = statistics
-    return {"max_r_hat": r_hat.max(), "min_ess_bulk": bulk.min(), "min_ess_tail": tail.min()}

@@ -1,0 +1,113 @@
+"""Effective samples a second, side by side: python -m benchmarks [WORKLOAD ...]."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.stats import norm
+
+import bayes_maxent as bm
+from bayes_maxent.families import presence_features
+from benchmarks.timing import BAYES_MAXENT, OUTPUT, Run, timed
+from benchmarks.workloads import WORKLOADS
+
+OURS = "bayes-maxent"
+_RERUN_BELOW = 45  # seconds; in a longer run, compilation is a small share
+_MAXNET = "d <- read.csv(commandArgs(TRUE)); m <- maxnet::maxnet(d$presence, d[names(d) != 'presence'])"
+
+
+def command(tool: str, folder: Path) -> list[object] | None:
+    """None if the tool is not installed."""
+    if tool == OURS:
+        return [*BAYES_MAXENT, "fit", folder / "model.yaml", "-o", folder / f"{tool}.nc"]
+    if tool == "maxnet":
+        return ["Rscript", "-e", _MAXNET, folder / "data.csv"] if shutil.which("Rscript") else None
+    if tool == "stan" and "CMDSTAN" not in os.environ and not (Path.home() / ".cmdstan").exists():
+        return None
+    return [sys.executable, "-m", "benchmarks.peers", tool, folder]
+
+
+def hand_over_features(folder: Path) -> None:
+    family = bm.load(folder / f"{OURS}.nc").family
+    design = family.design.without_intercept()
+    matrix = design.matrix(family.rows)
+    scaling = presence_features.scaling(design, matrix, family.rows)
+    classes = [presence_features.class_of(name, design) for name in design.names]
+    np.savez(
+        folder / "features.npz",
+        design=np.column_stack([np.ones(len(matrix)), (matrix - scaling.centre) @ scaling.transform]),
+        y=family.rows[family.outcome].to_numpy(),
+        groups=np.append(-1, pd.factorize(np.array(classes))[0]),
+        to_user=scaling.with_intercept(scaling.transform),
+    )
+
+
+def posterior(path: Path) -> dict[str, np.ndarray]:
+    """Every tool is judged by ArviZ, on the same quantities."""
+    tree = xr.load_datatree(path, engine="h5netcdf")
+    lam = np.moveaxis(tree["posterior"]["lam"].to_numpy(), -1, 0)
+    ess = np.minimum(array_stats.ess(lam), array_stats.ess(lam, method="tail", prob=(0.05, 0.95)))
+    seconds = tree["posterior"].attrs.get("sampling_time", np.nan)
+    return {"mean": lam.mean(axis=(1, 2)), "sd": lam.std(axis=(1, 2)), "ess": ess, "seconds": seconds}
+
+
+def disagreement(a: dict[str, np.ndarray], b: dict[str, np.ndarray]) -> float:
+    """The largest gap in a mean or an SD, as a share of what Monte Carlo error allows."""
+    error = np.sqrt(1 / a["ess"] + 1 / b["ess"])
+    gaps = np.maximum(np.abs(a["mean"] - b["mean"]) / a["sd"], np.abs(np.log(a["sd"] / b["sd"])))
+    return float((gaps / error).max() / norm.isf(0.001 / 4 / len(error)))
+
+
+def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
+    folder, rows, ours = OUTPUT / name, [], {}
+    WORKLOADS[name].write(folder, options.seed)
+    peers = [peer for peer in WORKLOADS[name].peers if options.peers is None or peer in options.peers]
+    for tool in (OURS, *peers):
+        if (line := command(tool, folder)) is None:
+            continue
+        log, limit = folder / f"{tool}.log", 3600 if tool == OURS else options.limit
+        runs: list[Run] = [timed(line, log, limit)]
+        if runs[0].outcome == "ok" and (runs[0].seconds < _RERUN_BELOW or tool == "stan"):
+            runs += [timed(line, log, limit) for _ in range(3 if runs[0].seconds < 10 else 1)]
+        run = sorted(runs[1:] or runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+        row = {"workload": name, "tool": tool, "seconds": run.seconds, "MB": run.megabytes, "outcome": run.outcome}
+        if run.outcome == "ok" and tool != "maxnet":
+            found = posterior(folder / f"{tool}.nc")
+            ours = ours or found
+            ess = found["ess"].min()
+            row |= {"ESS": ess, "ESS/s": ess / run.seconds, "ESS/s sampling": ess / found["seconds"]}
+            row["outcome"] = "ok" if disagreement(ours, found) < 1 else "DISAGREES"
+        if tool == OURS and name == "presence":
+            hand_over_features(folder)
+        if tool == OURS and options.first_run:
+            with tempfile.TemporaryDirectory() as empty:
+                row["first run"] = timed(line, log, NUMBA_CACHE_DIR=empty, PYTENSOR_FLAGS=f"base_compiledir={empty}").seconds
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    return table.assign(lead=table["ESS/s"].iloc[0] / table["ESS/s"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", choices=[[], *WORKLOADS], default=[])
+    parser.add_argument("--peers", nargs="*", help="only these peers")
+    parser.add_argument("--limit", type=float, default=600, help="seconds before a peer is stopped")
+    parser.add_argument("--seed", type=int, default=0, help="of the simulated data")
+    parser.add_argument("--first-run", action="store_true", help="also time an empty compile cache")
+    options, tables = parser.parse_args(), []
+    for name in options.workloads or WORKLOADS:
+        tables.append(measure(name, options))
+        print(tables[-1].to_string(index=False, float_format="{:.1f}".format, na_rep=""), end="\n\n", flush=True)
+        pd.concat(tables).to_csv(OUTPUT / "results.csv", index=False)
+    return int((pd.concat(tables)["outcome"] == "DISAGREES").any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,104 @@
+"""Simulated data sets, each with the model file that fits it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+from scipy.special import softmax
+
+import bayes_maxent as bm
+
+type Case = tuple[pd.DataFrame, dict[str, Any]]
+
+
+def predictors(rows: int, columns: int, rng: np.random.Generator, r: float = 0.8) -> pd.DataFrame:
+    """Unit normals, every pair correlated r."""
+    values = r**0.5 * rng.normal(size=(rows, 1)) + (1 - r) ** 0.5 * rng.normal(size=(rows, columns))
+    return pd.DataFrame(values.round(5), columns=[f"x{j}" for j in range(columns)])
+
+
+def logistic(rows: int, columns: int, rng: np.random.Generator, classes: int = 2) -> Case:
+    frame = predictors(rows, columns, rng)
+    eta = frame.to_numpy() @ rng.normal(0, columns**-0.5, (columns, classes))
+    formula = f"y ~ {' + '.join(frame)}"
+    frame["y"] = (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
+    return frame, {"model": "logistic", "formula": formula}
+
+
+def choice(sets: int, rng: np.random.Generator, alternatives: int = 4, columns: int = 10) -> Case:
+    frame = predictors(sets * alternatives, columns, rng)
+    eta = (frame.to_numpy() @ rng.normal(0, columns**-0.5, columns)).reshape(sets, alternatives)
+    formula = f"y ~ {' + '.join(frame)}"
+    frame["y"] = np.eye(alternatives, dtype=int)[(eta + rng.gumbel(size=eta.shape)).argmax(axis=1)].ravel()
+    frame["set"] = np.arange(sets).repeat(alternatives)
+    return frame, {"model": "choice", "formula": formula, "group": "set"}
+
+
+def density(rows: int, rng: np.random.Generator) -> Case:
+    x = np.where(rng.random(rows) < 0.4, rng.beta(3, 8, rows), rng.beta(9, 4, rows))
+    keys = {"model": "maxent", "formula": "poly(x, 6)", "support": {"x": {"interval": [0, 1]}}}
+    return pd.DataFrame({"x": x.round(6)}), keys
+
+
+def ising(variables: int, rows: int, rng: np.random.Generator) -> Case:
+    lam = {f"h[s{i}]": rng.normal(0, 0.3) for i in range(variables)}
+    pairs = zip(*np.triu_indices(variables, 1), strict=True)
+    lam |= {f"J[s{i},s{j}]": rng.normal(0, 0.5 / variables**0.5) for i, j in pairs}
+    return bm.Pairwise().simulate(lam, rows, seed=rng.integers(2**31)), {"model": "pairwise"}
+
+
+def species(presences: int, background: int, variables: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Sites to fit, and a landscape with its true log suitability as `truth`."""
+    land = predictors(200_000, variables, rng, r=0.4)
+    a, b, c, d = land.to_numpy().T[np.arange(4) % variables]
+    slopes = rng.normal(0, 0.7, 4)
+    truth = slopes[0] * a - rng.uniform(0.2, 0.8) * (b - slopes[1]) ** 2
+    truth += 1.5 * np.tanh(slopes[2] * c) + 0.3 * slopes[3] * np.tanh(a) * d
+    found = land.iloc[rng.choice(len(land), presences, p=softmax(truth))].assign(presence=1)
+    sampled = land.iloc[rng.choice(len(land), background)].assign(presence=0)
+    return pd.concat([found, sampled], ignore_index=True), land.assign(truth=truth)
+
+
+def presence(rng: np.random.Generator) -> Case:
+    return species(300, 10_000, 13, rng)[0], {"model": "presence", "formula": "presence ~ ."}
+
+
+@dataclass(frozen=True)
+class Workload:
+    build: Callable[[np.random.Generator], Case]
+    peers: tuple[str, ...] = ()
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def write(self, folder: Path, seed: int) -> Path:
+        frame, keys = self.build(np.random.default_rng(seed))
+        folder.mkdir(parents=True, exist_ok=True)
+        frame.to_csv(folder / "data.csv", index=False)
+        (folder / "model.yaml").write_text(yaml.safe_dump({**keys, "data": "data.csv", **self.extra}))
+        return folder / "model.yaml"
+
+
+_GENERAL = ("numpyro", "pymc-low-rank", "pymc")
+_REGRESSION = (*_GENERAL, "stan", "bambi")
+WORKLOADS = {
+    "logistic-3000x5": Workload(partial(logistic, 3_000, 5), _REGRESSION),
+    "logistic-20000x30": Workload(partial(logistic, 20_000, 30), _REGRESSION),
+    "logistic-100000x50": Workload(partial(logistic, 100_000, 50), _REGRESSION),
+    "importance-100000x50": Workload(partial(logistic, 100_000, 50), ("numpyro",), {"sampler": {"method": "importance"}}),
+    "multinomial-20000x20x5": Workload(partial(logistic, 20_000, 20, classes=5), _GENERAL),
+    "choice-20000": Workload(partial(choice, 20_000), _GENERAL),
+    "density-1000000": Workload(partial(density, 1_000_000), _GENERAL),
+    "ising-14": Workload(partial(ising, 14, 2_000), ("numpyro", "pymc-low-rank")),
+    "ising-16": Workload(partial(ising, 16, 2_000), ("numpyro", "numpyro-diagonal", "pymc-low-rank")),
+    "ising-57": Workload(partial(ising, 57, 3_000), ("numpyro-diagonal", "numpyro", "pymc")),
+    "presence": Workload(presence, ("numpyro-diagonal", "numpyro", "pymc", "maxnet")),
+    "ising-20": Workload(partial(ising, 20, 2_000)),
+    "ising-24": Workload(partial(ising, 24, 2_000)),
+    "ising-30": Workload(partial(ising, 30, 2_000)),
+    "ising-100": Workload(partial(ising, 100, 3_000)),
+    "logistic-1000000x50": Workload(partial(logistic, 1_000_000, 50)),
+}
