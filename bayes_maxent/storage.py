@@ -4,10 +4,11 @@ import io
 import json
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_maxent.data.columns import kinds_of
+from bayes_maxent.data.columns import Kinds, kinds_of
 from bayes_maxent.errors import InputError
 from bayes_maxent.families import family_of
 from bayes_maxent.families.base import Family
@@ -33,19 +34,18 @@ def to_tree(groups: dict[str, xr.Dataset], family: Family, record: Record) -> xr
 
 
 def _to_dataset(table: pd.DataFrame, group: str) -> xr.Dataset:
-    """netCDF restricts names and has no labels, so columns go by number and labels by code."""
-    variables = {}
-    for number, (name, column) in enumerate(table.items()):
-        values = column.cat.codes if column.dtype == "category" else column
-        variables[f"column_{number}"] = (f"{group}_row", values.to_numpy(), {"long_name": name})
-    return xr.Dataset(variables)
+    """One matrix of columns × rows, with labels as codes: netCDF restricts names and has no labels."""
+    values = np.empty(table.shape[::-1])
+    for row, (_, column) in zip(values, table.items(), strict=True):
+        row[:] = column.cat.codes if column.dtype == "category" else column
+    return xr.Dataset({"values": ((f"{group}_column", f"{group}_row"), values)})
 
 
-def _to_table(dataset: Any, kinds: dict[str, list[str] | None]) -> pd.DataFrame:
-    columns = {}
-    for number, (name, levels) in enumerate(kinds.items()):
-        values = dataset[f"column_{number}"].to_numpy()
-        columns[name] = values if levels is None else pd.Categorical.from_codes(values, levels)
+def _to_table(dataset: Any, kinds: Kinds) -> pd.DataFrame:
+    columns = {
+        name: values if levels is None else pd.Categorical.from_codes(values.astype(int), levels)
+        for (name, levels), values in zip(kinds.items(), dataset["values"].to_numpy(), strict=True)
+    }
     return pd.DataFrame(columns, copy=False)
 
 

@@ -20,7 +20,9 @@ from benchmarks.workloads import WORKLOADS
 
 OURS = "bayes-maxent"
 _RERUN_BELOW = 45  # seconds; in a longer run, compilation is a small share
-_MAXNET = "d <- read.csv(commandArgs(TRUE)); m <- maxnet::maxnet(d$presence, d[names(d) != 'presence'])"
+_MAXNET = (
+    "d <- read.csv(commandArgs(TRUE)); m <- maxnet::maxnet(d$presence, d[names(d) != 'presence'])"
+)
 
 
 def command(tool: str, folder: Path) -> list[object] | None:
@@ -42,7 +44,9 @@ def hand_over_features(folder: Path) -> None:
     classes = [presence_features.class_of(name, design) for name in design.names]
     np.savez(
         folder / "features.npz",
-        design=np.column_stack([np.ones(len(matrix)), (matrix - scaling.centre) @ scaling.transform]),
+        design=np.column_stack(
+            [np.ones(len(matrix)), (matrix - scaling.centre) @ scaling.transform]
+        ),
         y=family.rows[family.outcome].to_numpy(),
         groups=np.append(-1, pd.factorize(np.array(classes))[0]),
         to_user=scaling.with_intercept(scaling.transform),
@@ -55,7 +59,12 @@ def posterior(path: Path) -> dict[str, np.ndarray]:
     lam = np.moveaxis(tree["posterior"]["lam"].to_numpy(), -1, 0)
     ess = np.minimum(array_stats.ess(lam), array_stats.ess(lam, method="tail", prob=(0.05, 0.95)))
     seconds = tree["posterior"].attrs.get("sampling_time", np.nan)
-    return {"mean": lam.mean(axis=(1, 2)), "sd": lam.std(axis=(1, 2)), "ess": ess, "seconds": seconds}
+    return {
+        "mean": lam.mean(axis=(1, 2)),
+        "sd": lam.std(axis=(1, 2)),
+        "ess": ess,
+        "seconds": seconds,
+    }
 
 
 def disagreement(a: dict[str, np.ndarray], b: dict[str, np.ndarray]) -> float:
@@ -68,7 +77,9 @@ def disagreement(a: dict[str, np.ndarray], b: dict[str, np.ndarray]) -> float:
 def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
     folder, rows, ours = OUTPUT / name, [], {}
     WORKLOADS[name].write(folder, options.seed)
-    peers = [peer for peer in WORKLOADS[name].peers if options.peers is None or peer in options.peers]
+    peers = [
+        peer for peer in WORKLOADS[name].peers if options.peers is None or peer in options.peers
+    ]
     for tool in (OURS, *peers):
         if (line := command(tool, folder)) is None:
             continue
@@ -77,18 +88,30 @@ def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
         if runs[0].outcome == "ok" and (runs[0].seconds < _RERUN_BELOW or tool == "stan"):
             runs += [timed(line, log, limit) for _ in range(3 if runs[0].seconds < 10 else 1)]
         run = sorted(runs[1:] or runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
-        row = {"workload": name, "tool": tool, "seconds": run.seconds, "MB": run.megabytes, "outcome": run.outcome}
+        row = {
+            "workload": name,
+            "tool": tool,
+            "seconds": run.seconds,
+            "MB": run.megabytes,
+            "outcome": run.outcome,
+        }
         if run.outcome == "ok" and tool != "maxnet":
             found = posterior(folder / f"{tool}.nc")
             ours = ours or found
             ess = found["ess"].min()
-            row |= {"ESS": ess, "ESS/s": ess / run.seconds, "ESS/s sampling": ess / found["seconds"]}
+            row |= {
+                "ESS": ess,
+                "ESS/s": ess / run.seconds,
+                "ESS/s sampling": ess / found["seconds"],
+            }
             row["outcome"] = "ok" if disagreement(ours, found) < 1 else "DISAGREES"
         if tool == OURS and name == "presence":
             hand_over_features(folder)
         if tool == OURS and options.first_run:
             with tempfile.TemporaryDirectory() as empty:
-                row["first run"] = timed(line, log, NUMBA_CACHE_DIR=empty, PYTENSOR_FLAGS=f"base_compiledir={empty}").seconds
+                row["first run"] = timed(
+                    line, log, NUMBA_CACHE_DIR=empty, PYTENSOR_FLAGS=f"base_compiledir={empty}"
+                ).seconds
         rows.append(row)
     table = pd.DataFrame(rows)
     return table.assign(lead=table["ESS/s"].iloc[0] / table["ESS/s"])
@@ -104,7 +127,11 @@ def main() -> int:
     options, tables = parser.parse_args(), []
     for name in options.workloads or WORKLOADS:
         tables.append(measure(name, options))
-        print(tables[-1].to_string(index=False, float_format="{:.1f}".format, na_rep=""), end="\n\n", flush=True)
+        print(
+            tables[-1].to_string(index=False, float_format="{:.1f}".format, na_rep=""),
+            end="\n\n",
+            flush=True,
+        )
         pd.concat(tables).to_csv(OUTPUT / "results.csv", index=False)
     return int((pd.concat(tables)["outcome"] == "DISAGREES").any())
 

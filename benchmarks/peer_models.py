@@ -39,7 +39,12 @@ def _logistic(frame: pd.DataFrame) -> PeerModel:
     to_user[0, 1:] = -x.mean(axis=0) / x.std(axis=0)
     scales, others = np.append(10, np.full(x.shape[1], 2.5)), y.max()
     if others == 1:
-        return PeerModel(scales, lambda ops, theta: _bernoulli(ops, ops.dot(design, theta), y), to_user, data=(design, y))
+        return PeerModel(
+            scales,
+            lambda ops, theta: _bernoulli(ops, ops.dot(design, theta), y),
+            to_user,
+            data=(design, y),
+        )
     mixing = np.linalg.cholesky((np.eye(others) + 1) / 2)
     with_reference, sums = np.vstack([np.zeros(others), mixing]), np.eye(others + 1)[y].T @ design
 
@@ -58,7 +63,10 @@ def _choice(frame: pd.DataFrame) -> PeerModel:
     sums = y @ design
 
     def log_likelihood(ops: Any, theta: Any) -> Any:
-        return ops.dot(sums, theta) - ops.logsumexp(ops.dot(design, theta).reshape((sets, -1)), axis=1).sum()
+        return (
+            ops.dot(sums, theta)
+            - ops.logsumexp(ops.dot(design, theta).reshape((sets, -1)), axis=1).sum()
+        )
 
     return PeerModel(np.full(frame.shape[1], 2.5), log_likelihood, np.diag(1 / within.std(axis=0)))
 
@@ -98,7 +106,11 @@ def _ising(frame: pd.DataFrame) -> PeerModel:
 
     states = 2.0 * (np.arange(2**size)[:, None] >> np.arange(size) & 1) - 1
     table = features((states - mean) / 2) - features(codes).mean(axis=0)
-    return PeerModel(scales, lambda ops, theta: -len(spins) * ops.logsumexp(ops.dot(table, theta), axis=0), to_user)
+    return PeerModel(
+        scales,
+        lambda ops, theta: -len(spins) * ops.logsumexp(ops.dot(table, theta), axis=0),
+        to_user,
+    )
 
 
 def _presence(folder: Path) -> PeerModel:
@@ -108,4 +120,6 @@ def _presence(folder: Path) -> PeerModel:
     def log_likelihood(ops: Any, theta: Any) -> Any:
         return _bernoulli(ops, ops.dot(given["design"], theta), given["y"])
 
-    return PeerModel(np.where(given["groups"] < 0, 10.0, 1.0), log_likelihood, given["to_user"], given["groups"])
+    return PeerModel(
+        np.where(given["groups"] < 0, 10.0, 1.0), log_likelihood, given["to_user"], given["groups"]
+    )

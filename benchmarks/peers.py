@@ -37,8 +37,12 @@ def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray,
             theta = theta * jax.numpy.append(tau, 1)[model.groups]
         numpyro.factor("data", model.log_likelihood(ops, numpyro.deterministic("theta", theta)))
 
-    kernel = numpyro.infer.NUTS(program, dense_mass=dense, init_strategy=numpyro.infer.init_to_uniform(radius=0.1))
-    mcmc = numpyro.infer.MCMC(kernel, num_warmup=WARMUP, num_samples=DRAWS, num_chains=CHAINS, progress_bar=False)
+    kernel = numpyro.infer.NUTS(
+        program, dense_mass=dense, init_strategy=numpyro.infer.init_to_uniform(radius=0.1)
+    )
+    mcmc = numpyro.infer.MCMC(
+        kernel, num_warmup=WARMUP, num_samples=DRAWS, num_chains=CHAINS, progress_bar=False
+    )
     mcmc.run(jax.random.key(1))
     return np.asarray(mcmc.get_samples(group_by_chain=True)["theta"]), np.nan
 
@@ -55,7 +59,9 @@ def by_pymc(model: PeerModel, low_rank: bool) -> tuple[np.ndarray, float]:
             theta = theta * pt.concatenate([tau, [1.0]])[model.groups]
         pm.Potential("data", model.log_likelihood(ops, pm.Deterministic("theta", theta)))
         options = {"nuts": {"adaptation": "low_rank"}} if low_rank else {}
-        posterior = pm.sample(DRAWS, chains=CHAINS, cores=os.cpu_count(), random_seed=1, progressbar=False, **options)["posterior"]
+        posterior = pm.sample(
+            DRAWS, chains=CHAINS, cores=os.cpu_count(), random_seed=1, progressbar=False, **options
+        )["posterior"]
     return posterior["theta"].to_numpy(), posterior.attrs.get("sampling_time", np.nan)
 
 
@@ -65,9 +71,16 @@ def by_bambi(model: PeerModel) -> tuple[np.ndarray, float]:
 
     design, y = model.data
     frame = pd.DataFrame(design[:, 1:]).add_prefix("x")
-    priors = {"common": bambi.Prior("Normal", mu=0, sigma=2.5), "Intercept": bambi.Prior("Normal", mu=0, sigma=10)}
-    fitted = bambi.Model(f"y ~ {' + '.join(frame)}", frame.assign(y=y), family="bernoulli", priors=priors)
-    posterior = fitted.fit(DRAWS, chains=CHAINS, cores=os.cpu_count(), random_seed=1, progressbar=False)["posterior"]
+    priors = {
+        "common": bambi.Prior("Normal", mu=0, sigma=2.5),
+        "Intercept": bambi.Prior("Normal", mu=0, sigma=10),
+    }
+    fitted = bambi.Model(
+        f"y ~ {' + '.join(frame)}", frame.assign(y=y), family="bernoulli", priors=priors
+    )
+    posterior = fitted.fit(
+        DRAWS, chains=CHAINS, cores=os.cpu_count(), random_seed=1, progressbar=False
+    )["posterior"]
     return np.stack([posterior[name] for name in ["Intercept", *frame]], axis=-1), np.nan
 
 
@@ -93,7 +106,10 @@ def main(peer: str, folder: Path) -> None:
         "bambi": lambda: by_bambi(model),
         "stan": lambda: by_stan(model, folder),
     }[peer]()
-    draws = xr.Dataset({"lam": (("chain", "draw", "parameter"), theta @ model.to_user.T)}, attrs={"sampling_time": seconds})
+    draws = xr.Dataset(
+        {"lam": (("chain", "draw", "parameter"), theta @ model.to_user.T)},
+        attrs={"sampling_time": seconds},
+    )
     xr.DataTree.from_dict({"posterior": draws}).to_netcdf(folder / f"{peer}.nc", engine="h5netcdf")
 
 

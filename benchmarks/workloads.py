@@ -34,7 +34,9 @@ def choice(sets: int, rng: np.random.Generator, alternatives: int = 4, columns: 
     frame = predictors(sets * alternatives, columns, rng)
     eta = (frame.to_numpy() @ rng.normal(0, columns**-0.5, columns)).reshape(sets, alternatives)
     formula = f"y ~ {' + '.join(frame)}"
-    frame["y"] = np.eye(alternatives, dtype=int)[(eta + rng.gumbel(size=eta.shape)).argmax(axis=1)].ravel()
+    frame["y"] = np.eye(alternatives, dtype=int)[
+        (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
+    ].ravel()
     frame["set"] = np.arange(sets).repeat(alternatives)
     return frame, {"model": "choice", "formula": formula, "group": "set"}
 
@@ -52,7 +54,9 @@ def ising(variables: int, rows: int, rng: np.random.Generator) -> Case:
     return bm.Pairwise().simulate(lam, rows, seed=rng.integers(2**31)), {"model": "pairwise"}
 
 
-def species(presences: int, background: int, variables: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+def species(
+    presences: int, background: int, variables: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Sites to fit, and a landscape with its true log suitability as `truth`."""
     land = predictors(200_000, variables, rng, r=0.4)
     a, b, c, d = land.to_numpy().T[np.arange(4) % variables]
@@ -78,7 +82,9 @@ class Workload:
         frame, keys = self.build(np.random.default_rng(seed))
         folder.mkdir(parents=True, exist_ok=True)
         frame.to_csv(folder / "data.csv", index=False)
-        (folder / "model.yaml").write_text(yaml.safe_dump({**keys, "data": "data.csv", **self.extra}))
+        (folder / "model.yaml").write_text(
+            yaml.safe_dump({**keys, "data": "data.csv", **self.extra})
+        )
         return folder / "model.yaml"
 
 
@@ -88,12 +94,16 @@ WORKLOADS = {
     "logistic-3000x5": Workload(partial(logistic, 3_000, 5), _REGRESSION),
     "logistic-20000x30": Workload(partial(logistic, 20_000, 30), _REGRESSION),
     "logistic-100000x50": Workload(partial(logistic, 100_000, 50), _REGRESSION),
-    "importance-100000x50": Workload(partial(logistic, 100_000, 50), ("numpyro",), {"sampler": {"method": "importance"}}),
+    "importance-100000x50": Workload(
+        partial(logistic, 100_000, 50), ("numpyro",), {"sampler": {"method": "importance"}}
+    ),
     "multinomial-20000x20x5": Workload(partial(logistic, 20_000, 20, classes=5), _GENERAL),
     "choice-20000": Workload(partial(choice, 20_000), _GENERAL),
     "density-1000000": Workload(partial(density, 1_000_000), _GENERAL),
     "ising-14": Workload(partial(ising, 14, 2_000), ("numpyro", "pymc-low-rank")),
-    "ising-16": Workload(partial(ising, 16, 2_000), ("numpyro", "numpyro-diagonal", "pymc-low-rank")),
+    "ising-16": Workload(
+        partial(ising, 16, 2_000), ("numpyro", "numpyro-diagonal", "pymc-low-rank")
+    ),
     "ising-57": Workload(partial(ising, 57, 3_000), ("numpyro-diagonal", "numpyro", "pymc")),
     "presence": Workload(presence, ("numpyro-diagonal", "numpyro", "pymc", "maxnet")),
     "ising-20": Workload(partial(ising, 20, 2_000)),

@@ -141,7 +141,7 @@ class Reader:
         if not must_be_numbers and (self._is_listed(name) or cells.dtype == "category"):
             return self.labels(name)
         values = plain_numbers(cells)
-        if values is None or ("," in self._marks and self.table.separator not in ("", ",")):
+        if values is None or (self.table.separator not in ("", ",") and "," in self._marks):
             if not isinstance(cells.dtype, pd.StringDtype):
                 cells = cells.astype(object).map(label, na_action="ignore").astype(str)
             text = cells.fillna("").str.strip()

@@ -38,7 +38,7 @@ _CALLABLE |= {f"np.{name}" for name in _NUMPY}
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod, ast.FloorDiv, ast.Pow)
 _LOGIC = (ast.BitAnd, ast.BitOr)
 _DOTTED = re.compile(
-    r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])(?!np\.)([^\W\d]\w*(?:\.\w+)+)(?![\w.]|\s*\()"""
+    r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])(?!np\.)([^\W\d]\w*(?:\.[^\W_]\w*)+)(?![\w.]|\s*\()"""
 )
 
 

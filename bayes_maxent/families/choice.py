@@ -39,7 +39,12 @@ from bayes_maxent.families.regression import (
 )
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.softmax import Softmax
-from bayes_maxent.priors.feature_sets import FeatureSet, redundancy_notices
+from bayes_maxent.priors.feature_sets import (
+    FeatureSet,
+    is_ordinary,
+    redundancy_notices,
+    spread_of_ordinary,
+)
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.priors.scaling import Spread, informative
 from bayes_maxent.spec import ChoiceSpec
@@ -91,8 +96,8 @@ class Choice(Regression):
     @classmethod
     def prepare(cls, spec: ChoiceSpec, sources: Sources) -> Prepared:
         outcome = required_outcome(spec)
-        reader, formula, columns = open_formula(spec, sources, [spec.group])
-        rows = read_rows(reader, columns, spec.weights)
+        reader, formula, names = open_formula(spec, sources, [spec.group])
+        rows = read_rows(reader, names, spec.weights)
         chosen = read_counts(reader, outcome) * rows[COUNT].to_numpy()
         numbers = _set_numbers(reader, spec.group)
         if np.isnan(numbers).any():
@@ -110,22 +115,19 @@ class Choice(Regression):
         # Only differences within a set matter, so they are what the prior is scaled by.
         sizes = np.repeat(sets.sizes, sets.sizes)
         within = matrix - np.repeat(matrix[sets.starts], sets.sizes, axis=0)
-        spread = Spread.of(
-            within - sets.totals(within) / sizes[:, None], sets.totals(counts) / sizes
-        )
-        columns_kept = informative(
+        within, weights = within - sets.totals(within) / sizes[:, None], sets.totals(counts) / sizes
+        spread = Spread.of(within, weights)
+        columns = informative(
             spread, design.blocks, across=len(design.names) < len(rows) - len(sets.sizes)
         )
-        kept = design.keeping([design.names[j] for j in columns_kept])
+        kept, within = design.keeping([design.names[j] for j in columns]), within[:, columns]
         notices += redundancy_notices(design, kept, spread, "within each set")
         if not kept.names:
             raise InputError("No feature varies within a set, so nothing explains the choices.")
-        scaling = FeatureSet.measured(
-            kept, matrix[:, columns_kept], spread.select(columns_kept), rows
-        )
-        likelihood = Softmax.of_sets(
-            within[:, columns_kept] @ scaling.transform, counts, sets.sizes
-        )
+        weights = weights * sets.totals(is_ordinary(kept, rows, weights), np.logical_and)
+        spread = spread_of_ordinary(kept, within, weights, spread.select(columns))
+        scaling = FeatureSet.measured(kept, matrix[:, columns], spread, rows)
+        likelihood = Softmax.of_sets(within @ scaling.transform, counts, sets.sizes)
         coordinates = scaling.coordinates(
             subject="the coefficients of features orthonormalized within sets"
         )

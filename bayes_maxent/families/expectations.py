@@ -15,6 +15,7 @@ from bayes_maxent.priors.scaling import is_two_valued
 
 def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> pd.DataFrame:
     """The values of h. By default: each variable, and whether it is in its outer fifth."""
+    outer = []
     if formula is None:
         terms = [formulas.quoted(name) for name in variables]
         for name in variables:
@@ -22,7 +23,9 @@ def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> p
                 low, high = rows[name].quantile([0.1, 0.9])
                 digits = max(0, 2 - int(np.log10(high - low))) if high > low else 12
                 x = formulas.quoted(name)
-                terms.append(f"I(({x} < {low:.{digits}f}) | ({x} > {high:.{digits}f}))")
+                low, high = f"{low:.{digits}f}", f"{high:.{digits}f}"
+                terms.append(f"I(({x} < {low}) | ({x} > {high}))")
+                outer.append(f"{name} outside {low} to {high}")
         formula = " + ".join(terms)
     for name in formulas.usage(formulas.parse(formula)).columns:
         if name not in rows:
@@ -30,8 +33,8 @@ def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> p
                 f"Expectations can use the model's own variables, not {name!r}. {suggestion(name, list(rows)[:-1])}"
             )
     design = Design.learn(f"0 + {formula}", rows)
-    design = design.keeping(design.names[:50])
-    return pd.DataFrame(design.finite_matrix(rows), columns=design.names)
+    shown = design.names[: len(design.names) - len(outer)] + outer
+    return pd.DataFrame(design.keeping(design.names[:50]).finite_matrix(rows), columns=shown[:50])
 
 
 def by_both_claims(

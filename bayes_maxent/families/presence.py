@@ -157,9 +157,9 @@ class Presence(Regression):
         return [
             *["suitability"] * has_map,
             "importance",
+            "validation",
             "response_curves",
             "entropy",
-            "validation",
         ]
 
     def _site_log_weights(self, eta: Array) -> Array:

@@ -15,7 +15,13 @@ from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import COUNT
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.presence_sites import PRESENT
-from bayes_maxent.priors.feature_sets import FeatureSet, discrete_columns, redundancy_notices
+from bayes_maxent.priors.feature_sets import (
+    FeatureSet,
+    discrete_columns,
+    is_ordinary,
+    redundancy_notices,
+    spread_of_ordinary,
+)
 from bayes_maxent.priors.scaling import Spread, informative, unit_sizes
 
 CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
@@ -96,7 +102,9 @@ def class_of(name: str, design: Design) -> str:
 def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
     """As for any formula, except for hinges. Whitening those would make rough curves as likely as
     smooth ones, so a variable's hinges only lose their linear trend and share one scale."""
-    spread = Spread.of(features, rows[COUNT].to_numpy())
+    counts = rows[COUNT].to_numpy()
+    ordinary = counts * is_ordinary(design, rows, counts)
+    spread = spread_of_ordinary(design, features, ordinary, Spread.of(features, counts))
     is_hinge = np.array([class_of(name, design) == "hinge" for name in design.names])
     smooth, hinges = np.flatnonzero(~is_hinge), np.flatnonzero(is_hinge)
     own = FeatureSet.measured(

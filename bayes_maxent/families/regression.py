@@ -16,7 +16,13 @@ from bayes_maxent.data.observations import COUNT, individuals, open_data
 from bayes_maxent.data.tables import Sources, folded
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Family
-from bayes_maxent.priors.feature_sets import FeatureSet, discrete_columns, redundancy_notices
+from bayes_maxent.priors.feature_sets import (
+    FeatureSet,
+    discrete_columns,
+    is_ordinary,
+    redundancy_notices,
+    spread_of_ordinary,
+)
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.priors.scaling import Spread, informative
 from bayes_maxent.spec import FormulaSpec, PriorFamily
@@ -80,7 +86,11 @@ class Scaled:
         kept = slopes.keeping([slopes.names[j] for j in columns])
         notices = redundancy_notices(slopes, kept, spread)
         matrix = matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
-        scaling = FeatureSet.measured(kept, matrix, spread.select(columns), rows)
+        counts = rows[COUNT].to_numpy()
+        spread = spread_of_ordinary(
+            kept, matrix, counts * is_ordinary(kept, rows, counts), spread.select(columns)
+        )
+        scaling = FeatureSet.measured(kept, matrix, spread, rows)
         features = np.ones((len(rows), bool(constant) + len(columns)), order="F")
         for part in slices(*features.shape, cells=200_000):
             features[part, bool(constant) :] = (matrix[part] - scaling.centre) @ scaling.transform

@@ -1,10 +1,11 @@
 """One run of nutpie's NUTS on the PyMC model."""
 
-import importlib.util
 import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayes_maxent.inference.pymc_model import log_density
 from bayes_maxent.inference.whitening import Target
 from bayes_maxent.progress import progress
 
-_STATISTICS = ("diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_size", "logp")
+_STATISTICS = ("diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_size")
 _WORTH_A_THREAD = 25e-6  # below this many seconds a gradient, threads mostly wait for the GIL
 
 
@@ -27,24 +28,32 @@ class Settings:
     tune: int
     target_accept: float
     maxdepth: int = 10
+    # Integrate the standard normal part of the density exactly, and only the rest by leapfrog.
+    exact_normal_trajectory: bool = False
+
+    def options(self) -> dict[str, Any]:
+        # Three such steps make a U-turn; longer ones overshoot it and gain nothing.
+        return vars(self) | ({"max_step_size": 1.15} if self.exact_normal_trajectory else {})
 
 
 def _import_nutpie() -> Any:
-    """nutpie imports all of ArviZ, plots included, though raw draws need none of it."""
-    if "nutpie" in sys.modules or "arviz" in sys.modules:
-        return importlib.import_module("nutpie")
-    spec: Any = importlib.util.find_spec("arviz")
-    spec.loader = importlib.util.LazyLoader(spec.loader)
-    sys.modules["arviz"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["arviz"])
-    return importlib.import_module("nutpie")
+    """nutpie imports all of ArviZ, a second's work, though raw draws need none of it."""
+    if "arviz" in sys.modules:
+        return import_module("nutpie")
+    deferred: Any = ModuleType("arviz")
+    sys.modules["arviz"] = deferred
+    try:
+        return import_module("nutpie")
+    finally:
+        del sys.modules["arviz"]
+        deferred.__getattr__ = lambda name: getattr(import_module("arviz"), name)
 
 
 def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array], float]:
     """Positions as (chains, draws, size), the sampler's statistics, and its time in seconds."""
     evaluate, origin = log_density(target), np.concatenate(target.origin())
     nutpie = _import_nutpie()
-    model = importlib.import_module("nutpie.compiled_pyfunc").from_pyfunc(
+    model = import_module("nutpie.compiled_pyfunc").from_pyfunc(
         len(origin),
         lambda: evaluate,
         lambda *_: lambda position: {"position": position.copy()},
@@ -61,7 +70,7 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
 
     sampler = nutpie.sample(
         model,
-        **vars(settings),
+        **settings.options(),
         cores=min(cores(), settings.chains) if is_slow else 1,
         progress_bar=False,
         progress_callback=count,
@@ -85,7 +94,11 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
         return np.array([c.flatten() if name == "position" else c for c in columns])
 
     positions = kept(draws, "position").reshape(settings.chains, settings.draws, -1)
-    return positions, {name: kept(statistics, name) for name in _STATISTICS}, time.perf_counter() - start
+    return (
+        positions,
+        {name: kept(statistics, name) for name in _STATISTICS},
+        time.perf_counter() - start,
+    )
 
 
 def _seconds(evaluate: Any, position: Array) -> float:

@@ -16,6 +16,7 @@ from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import SamplerSpec
 
 _LOG_DENSITY_ERROR = 0.02  # the most by which single precision may tilt the log posterior
+_COSTLY = 100_000  # multiplications a gradient, past which fewer steps outweigh better tails
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.99, 0.999)
 
 
@@ -90,6 +91,10 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
     is_white = target.whitening.factor.ndim == 2 and not target.prior.is_hierarchical
     accept = {"horseshoe": 0.95, "learned": 0.85}.get(target.prior.family, 0.8)
     settings = Settings(spec.draws, spec.chains, spec.seed, 100 if is_white else 300, accept)
+    is_costly = target.likelihood.work > _COSTLY
+    settings = replace(
+        settings, exact_normal_trajectory=is_costly and not target.prior.is_hierarchical
+    )
     seconds = 0.0
     for attempt in range(1, spec.retries + 2):
         positions, statistics, elapsed = run_nuts(target, settings)
@@ -108,7 +113,10 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
         if found.ok:
             break
         settings = replace(
-            settings, tune=500, maxdepth=12 if found.is_saturated else settings.maxdepth
+            settings,
+            tune=500,
+            exact_normal_trajectory=False,
+            maxdepth=12 if found.is_saturated else settings.maxdepth,
         )
         if found.divergences:
             higher = (rung for rung in _ACCEPTANCE_LADDER if rung > settings.target_accept)
@@ -131,7 +139,11 @@ def _judge(
     shared = None if shared is None else shared.reshape(chains, draws, -1)
     found = convergence(lam if shared is None else np.concatenate([lam, shared], axis=-1))
     found[1:] = np.minimum(found[1:], most_ess)
-    facts |= {"max_r_hat": found[0].max(), "min_ess_bulk": found[1].min(), "min_ess_tail": found[2].min()}
+    facts |= {
+        "max_r_hat": found[0].max(),
+        "min_ess_bulk": found[1].min(),
+        "min_ess_tail": found[2].min(),
+    }
     diagnostics = Diagnostics.model_validate({"chains": chains, "draws": draws, **facts})
     return Posterior(
         u.reshape(chains, draws, -1),

@@ -135,8 +135,7 @@ class Target:
 
 def _dense_factor_pays(likelihood: Likelihood) -> bool:
     """A dense factor saves steps, but must not cost much more than the likelihood itself."""
-    work = sum(array.size for term in likelihood.terms() for array in term.arrays)
-    return likelihood.size <= 600 or likelihood.size**2 <= work
+    return likelihood.size <= 600 or likelihood.size**2 <= likelihood.work
 
 
 def _principal_axes(factor: Array, groups: Array) -> Array:

@@ -45,6 +45,11 @@ class Likelihood(ABC):
     def size(self) -> int:
         return self.terms()[-1].stop
 
+    @property
+    def work(self) -> int:
+        """Roughly, the multiplications in one evaluation."""
+        return sum(array.size for term in self.terms() for array in term.arrays)
+
     def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
         total, gradient = 0.0, np.zeros(len(theta))
         for kernel, arrays, start, stop, power in self.terms():
@@ -94,6 +99,10 @@ class Tempered(Likelihood):
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
         return replace(self, inner=self.inner.simulate(theta, rng))
+
+    @property
+    def work(self) -> int:
+        return self.inner.work
 
     def signs(self) -> Array:
         return self.inner.signs()

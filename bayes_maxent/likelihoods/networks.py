@@ -176,7 +176,8 @@ def _sweep(
                 chosen, pick = first, rng.random() * total
                 while odds[chosen] < pick:
                     chosen += 1
-                if (old := first + state[variable]) != chosen:
+                old = first + state[variable]
+                if old != chosen:
                     for k in range(len(fields)):
                         fields[k] += weights[chosen, k] - weights[old, k]
                     state[variable] = chosen - first

@@ -46,6 +46,10 @@ class ExactPairwise(Likelihood):
         arrays = (self.count, self.means, self.network.pairs, *self.network.tables)
         return [Term(exact_kernel, arrays, 0, len(self.means))]
 
+    @property
+    def work(self) -> int:
+        return 10 * self.network.states
+
     def information(self, theta: Array) -> Array:
         """Cov(indicator, f) = P(indicator) (E[f | indicator] − E f): a smaller sum of the same kind."""
         network, indicators = self.network, self.network.indicators()

@@ -10,7 +10,13 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.data.design import Design
 from bayes_maxent.errors import listing
 from bayes_maxent.priors.prior import Coordinates
-from bayes_maxent.priors.scaling import Spread, is_two_valued, orthonormalizer, unit_sizes
+from bayes_maxent.priors.scaling import (
+    Spread,
+    informative,
+    is_two_valued,
+    orthonormalizer,
+    unit_sizes,
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,38 @@ class FeatureSet:
         return np.block(
             [[np.ones((1, 1)), -self.centre[None] @ matrix], [np.zeros((len(matrix), 1)), matrix]]
         )
+
+
+def is_ordinary(design: Design, rows: pd.DataFrame, counts: Array) -> Array:
+    """Rows in which no variable is wildly far out: seven times the span of its middle 90%.
+
+    One such value would inflate the variable's SD, and a prior scaled by that SD would then
+    hold its coefficient at zero against any amount of data.
+    """
+    ordinary = np.ones(len(rows), bool)
+    for name in (name for name, levels in design.inputs.items() if levels is None):
+        values = rows[name].to_numpy()
+        middle, reach = values.mean(), np.ptp(values) / 7
+        # Most columns need no sorting: their middle 90% spans over a seventh of their range.
+        if (
+            min(counts @ (values < middle - reach / 2), counts @ (values > middle + reach / 2))
+            > 0.06 * counts.sum()
+        ):
+            continue
+        low, high = np.quantile(
+            values, [0.05 + 1e-9, 0.95 - 1e-9], weights=counts, method="inverted_cdf"
+        )
+        ordinary &= (high == low) | (np.abs(values - (low + high) / 2) <= 7 * (high - low))
+    return ordinary
+
+
+def spread_of_ordinary(design: Design, features: Array, weights: Array, spread: Spread) -> Spread:
+    """`spread` again under `weights`, unless that would leave some feature without any."""
+    if weights.all():
+        return spread
+    trimmed = Spread.of(features, weights, centred=bool(spread.centre.any()))
+    is_whole = len(informative(trimmed, design.blocks, across=False)) == len(design.names)
+    return trimmed if is_whole else spread
 
 
 def discrete_columns(design: Design, rows: pd.DataFrame) -> list[str]:

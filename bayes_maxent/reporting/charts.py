@@ -53,7 +53,13 @@ def intervals(
     return image(axes.figure, f"Intervals: {axis}", is_wide=True)
 
 
-def curves(series: Mapping[str, pd.DataFrame], x: str, y: str, is_continuous: bool) -> Image:
+def curves(
+    series: Mapping[str, pd.DataFrame],
+    x: str,
+    y: str,
+    is_continuous: bool,
+    top: float | None = None,
+) -> Image:
     """Estimates along `value`, one colour a series, with the data where there is an `observed`."""
     axes, is_alone = panel(x, y), len(series) == 1
     for i, (name, table) in enumerate(list(series.items())[: len(PALETTE)]):
@@ -65,7 +71,7 @@ def curves(series: Mapping[str, pd.DataFrame], x: str, y: str, is_continuous: bo
             None if is_alone else name,
             (i - (len(series) - 1) / 2) * 0.6 / len(series),
         )
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, top)
     if "observed" in table:  # a wild draw must not flatten the picture
         tops = [t[[best_estimate(t), "observed"]].max(axis=None) for t in series.values()]
         axes.set_ylim(top=min(axes.get_ylim()[1], 2 * max(tops)))
@@ -113,7 +119,7 @@ def _points(axes: Any, table: pd.DataFrame, color: str, name: str | None, shift:
             table["observed"],
             "_",
             color="black",
-            ms=4 if is_numeric else 12,
+            ms=7 if is_numeric else 14,
             gid=None if name else "data",
         )
     axes.vlines(x, table["lower"].astype(float), table["upper"].astype(float), color=color, lw=2)

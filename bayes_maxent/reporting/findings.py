@@ -106,7 +106,7 @@ def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
     for _, row in table.loc[largest].drop_duplicates("variable").head(3).iterrows():
         is_unit = row["change"] == "per unit"
         step = (
-            10.0 ** np.round(np.log10(row["typical_change"]))
+            10.0 ** np.floor(np.log10(2 * row["typical_change"]))
             if is_unit and row["typical_change"]
             else 1.0
         )
@@ -157,14 +157,14 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
 
 
 def response_curves(table: pd.DataFrame, prob: float) -> Block:
-    images = []
+    images, top = [], 1.03 * table.loc[:, "ml":"upper"].max(axis=None)
     for variable, own in table.groupby("variable", sort=False):
         series = {
             r.split(" = ", 1)[-1].removesuffix(")"): curve
             for r, curve in own.groupby("response", sort=False)
         }
         y = own["response"].iloc[0] if len(series) == 1 else "probability"
-        images.append(charts.curves(series, variable, y, own["kind"].iloc[0] == "curve"))
+        images.append(charts.curves(series, variable, y, own["kind"].iloc[0] == "curve", top))
     reading = f"The prediction along one variable, with the others at their median or commonest value. Bands are {prob:.0%} intervals; a wide one means few data there."
     return Block("Response curves", reading=reading, images=images)
 

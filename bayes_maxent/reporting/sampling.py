@@ -139,28 +139,37 @@ def _arviz(
 
 def _energy(tree: xr.DataTree) -> Image:
     figure = _figure(azp.plot_energy, tree, (6, 2.6))
-    figure.axes[0].set(xlabel="BFMI", ylabel="chain")
+    figure.axes[0].set(title="", xlabel="BFMI", ylabel="chain")
+    figure.axes[0].minorticks_off()
+    figure.axes[0].set_yticks(tree["posterior"]["chain"].to_numpy())
     figure.axes[-1].set(xlabel="energy, less its mean", ylabel="density")
     return image(figure, "Marginal and transition energy", is_wide=True)
 
 
 def _pairs(tree: xr.DataTree, names: dict[str, str]) -> Image:
-    from arviz_base.labels import MapLabeller
-
+    dots = {"size": 3, "color": BLUE, "alpha": 0.25, "width": 0}
     visuals = {
-        "scatter": {"size": 3, "color": BLUE, "alpha": 0.25, "width": 0},
+        "scatter": dots,
         "divergence": "sample_stats" in tree and {"color": RED, "size": 12},
+        "label": False,
     }
-    labels = MapLabeller(var_name_map={key: short(name, 20) for key, name in names.items()})
+    size, labels = len(names), [short(name, 22) for name in names.values()]
+    side = 1.5 + 1.5 * (size - 1)
     figure = _figure(
         azp.plot_pair,
         tree,
-        (5.6, 5.2),
+        (side + 1, side),
         var_names=list(names),
         marginal=False,
-        labeller=labels,
         visuals=visuals,
     )
-    for axes in figure.axes:
-        axes.locator_params(nbins=3)
+    grid = figure.add_gridspec(size - 1, size - 1)
+    for axes in list(figure.axes):
+        row, column = axes.get_subplotspec().rowspan[0], axes.get_subplotspec().colspan[0]
+        if column >= row:
+            axes.remove()
+            continue
+        axes.set_subplotspec(grid[row - 1, column])
+        axes.set(xlabel=labels[column] * (row == size - 1), ylabel=labels[row] * (column == 0))
+        axes.locator_params(nbins=2)
     return image(figure, "Pairs of parameters, with divergences marked", is_wide=True)

@@ -1,0 +1,203 @@
+import os
+from dataclasses import replace
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from conftest import DIE, MODELS, assert_posterior, cli, data, example, interval
+from scipy import signal, stats
+from scipy.special import expit, log_expit, softmax
+
+import bayes_maxent as bm
+from bayes_maxent.inference import pymc_model
+from bayes_maxent.inference.convergence import convergence
+from bayes_maxent.inference.verdict import Diagnostics
+
+
+def test_r_hat_and_ess_equal_arviz(rng):
+    draws = np.stack(
+        [
+            signal.lfilter([1], [1, -r], rng.normal(size=(4, 601)))
+            for r in np.linspace(-0.7, 0.99, 20)
+        ],
+        -1,
+    )
+    draws[..., 0] = draws[..., 0].round(1)
+    draws[0, :, 1] += 3
+    tree = az.from_dict({"posterior": {"x": draws}})
+    expected = [az.rhat(tree).x, az.ess(tree).x, az.ess(tree, method="tail", prob=(0.05, 0.95)).x]
+    np.testing.assert_allclose(convergence(draws), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"max_r_hat": 1.02},
+        {"min_ess_bulk": 399},
+        {"min_ess_tail": 50},
+        {"divergences": 1},
+        {"max_depth_reached": 41},
+    ],
+)
+def test_each_check_can_fail_the_verdict(fault):
+    good = {
+        "method": "nuts",
+        "chains": 4,
+        "draws": 1000,
+        "max_r_hat": 1,
+        "min_ess_bulk": 900,
+        "min_ess_tail": 900,
+    }
+    assert Diagnostics(**good).ok
+    assert len(Diagnostics(**good | fault).problems()) == 1
+
+
+def test_a_short_run_is_retried_and_a_failed_one_says_so_first(tmp_path):
+    keys = {"support": DIE, "moments": {"face": 4}, "n": 50}
+    retried = bm.Maxent("face", **keys, sampler={"draws": 30}).fit()
+    assert retried.ok
+    assert retried.diagnostics.draws > 30
+    with pytest.warns(bm.FitWarning, match="DO NOT TRUST"):
+        failed = bm.Maxent("face", **keys, sampler={"draws": 30, "retries": 0}).fit()
+    failed.save(tmp_path / "fit.nc")
+    (tmp_path / "rows.csv").write_text("face\n1\n")
+    assert cli("summary", tmp_path / "fit.nc").stdout.startswith("DO NOT TRUST")
+    assert cli(
+        "predict", tmp_path / "fit.nc", tmp_path / "rows.csv", "-o", tmp_path / "out.csv"
+    ).stderr.startswith("DO NOT TRUST")
+    bm.report(failed, tmp_path / "report.html")
+    assert "Do not trust" in (tmp_path / "report.html").read_text().split("</h1>")[1][:100]
+
+
+def test_to_pymc_is_the_stated_posterior_and_pymc_can_sample_it(wells):
+    prior = {"scale": 1, "autoscale": False}
+    model = bm.Logistic("switch ~ arsenic", prior=prior).to_pymc(wells)
+    value = model.value_vars[0]
+    logp, lam = (
+        model.compile_logp(jacobian=False),
+        model.compile_fn(model.replace_rvs_by_values([model["lam"]])[0]),
+    )
+    point = {value.name: np.array([0.7, -1.2])}
+    a, b = lam(point)
+    expected = (
+        log_expit((a + b * wells.arsenic) * np.where(wells.switch == "yes", 1, -1)).sum()
+        + stats.norm.logpdf([a, b]).sum()
+    )
+    assert logp(point) == pytest.approx(expected)
+    drawn = pm.sample(1000, tune=200, chains=2, model=model, random_seed=1, progressbar=False)[
+        "posterior"
+    ]["lam"]
+    assert_posterior(
+        bm.Logistic("switch ~ arsenic", prior=prior).fit(wells),
+        drawn.mean(["chain", "draw"]).values,
+        drawn.std(["chain", "draw"]).values,
+    )
+    assert pm.sample_prior_predictive(500, model=model, random_seed=1)["prior"][
+        "lam"
+    ].std() == pytest.approx(1, abs=0.1)
+
+
+def test_a_new_data_set_compiles_nothing(wells):
+    def compilations():
+        return sum(len(function.signatures) for function, _ in pymc_model._compiled.values())
+
+    quick = {"draws": 200}
+    example("wells"), example("verbal_aggression")
+    before = compilations()
+    bm.Logistic("switch ~ 0 + arsenic", sampler=quick).fit(wells.head(37))
+    bm.Logistic("species ~ sex", sampler=quick).fit(data("penguins"))
+    bm.Choice("chosen ~ cost", group="traveller", sampler=quick).fit(data("travel_mode"))
+    bm.Pairwise(variables=["species", "sex", "year"], sampler=quick).fit(data("penguins"))
+    assert compilations() == before
+
+
+def test_the_number_of_cores_changes_no_number(tmp_path, rng):
+    frame = (
+        pd.DataFrame(rng.normal(size=(20_000, 20)))
+        .add_prefix("x")
+        .assign(y=rng.random(20_000) < 0.4)
+    )
+    frame.to_parquet(tmp_path / "data.parquet")
+    (tmp_path / "model.yaml").write_text(
+        "model: logistic\ndata: data.parquet\nformula: y ~ .\nsampler: {draws: 400}"
+    )
+    for cores in "12":
+        limits = dict.fromkeys(["BAYES_MAXENT_CORES", "OMP_NUM_THREADS"], cores)
+        assert (
+            cli(
+                "fit",
+                tmp_path / "model.yaml",
+                "-o",
+                tmp_path / f"{cores}.nc",
+                env=os.environ | limits,
+            ).stderr
+            == ""
+        )
+    one, two = (bm.load(tmp_path / f"{cores}.nc").idata["posterior"]["lam"] for cores in "12")
+    np.testing.assert_array_equal(one, two)
+
+
+def test_importance_sampling_agrees_with_nuts_or_gives_way_to_it(wells):
+    formula, exact = (
+        "switch ~ arsenic + distance + education + association",
+        example("wells").summary(),
+    )
+    fit = bm.Logistic(formula, sampler={"method": "importance"}).fit(wells)
+    assert_posterior(fit, exact["mean"], exact["sd"])
+    distinct = len(np.unique(fit.idata["posterior"]["lam"][..., 0]))
+    assert (fit.diagnostics.method, fit.diagnostics.min_ess_bulk <= distinct) == (
+        "importance",
+        True,
+    )
+    separated = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 12))).add_prefix("x")
+    fallen = bm.Logistic("y ~ .", prior={"scale": 10}, sampler={"method": "importance"}).fit(
+        separated.assign(y=separated.x0 > 0)
+    )
+    assert fallen.diagnostics.method == "nuts"
+    assert "NUTS was run instead" in fallen.notices[0]
+
+
+@pytest.mark.parametrize(
+    "kind", ["separated", "badly scaled", "nearly collinear", "heavily weighted"]
+)
+def test_reduced_precision_gives_the_double_precision_posterior(kind, rng, monkeypatch):
+    x, z = rng.normal(size=(2, 2000))
+    frame = pd.DataFrame({"x": x, "z": z, "y": rng.random(2000) < expit(x), "w": 1})
+    changes = {
+        "separated": {"y": x > 0},
+        "badly scaled": {"x": 1e9 + x, "z": z * 1e-12},
+        "nearly collinear": {"z": x + 1e-5 * z},
+        "heavily weighted": {"w": 10**9},
+    }
+    model, frame = bm.Logistic("y ~ x + z", weights="w"), frame.assign(**changes[kind])
+    fit = model.fit(frame)
+    monkeypatch.setattr(
+        "bayes_maxent.likelihoods.softmax.Softmax.single_precision", lambda self: self
+    )
+    exact = model.fit(frame)
+    assert exact.diagnostics.precision == "double"
+    assert fit.diagnostics.precision == ("double" if kind == "heavily weighted" else "single")
+    assert_posterior(fit, exact.summary()["mean"], exact.summary()["sd"])
+    pd.testing.assert_frame_equal(
+        fit.summary()[["ml", "map"]], exact.summary()[["ml", "map"]], check_exact=True
+    )
+
+
+def test_maxent_distribution_has_the_right_density_and_draws():
+    lam = np.array([[1.0, -0.5], [0.0, -2.0]])
+    with pm.Model():
+        x = bm.MaxentDistribution("x", lam, lambda x: [x, x**2], interval=(-9, 9))
+        face = bm.MaxentDistribution("face", [0.4], lambda k: [k], values=range(1, 7), shape=20_000)
+    normal = stats.norm([1, 0], [1, 0.5])
+    np.testing.assert_allclose(pm.logp(x, [0.3, 0.4]).eval(), normal.logpdf([0.3, 0.4]))
+    assert pm.logp(x, [10, 0]).eval()[0] == -np.inf
+    assert (
+        stats.kstest(normal.cdf(pm.draw(x, 2000, random_seed=1)).ravel(), "uniform").pvalue > 0.001
+    )
+    np.testing.assert_allclose(
+        np.bincount(pm.draw(face, random_seed=1))[1:] / 20_000,
+        softmax(0.4 * np.arange(1, 7)),
+        atol=0.012,
+    )
