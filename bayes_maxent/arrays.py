@@ -38,9 +38,10 @@ def slices(length: int, width: int, cells: int = 2_000_000) -> list[slice]:
 def threaded[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map `work` over the cores, in order, holding only a few results at a time."""
     pending, workers = list(items), min(cores(), 8)
-    if len(pending) < 2 or workers == 1:
-        yield from map(work, pending)
-        return
-    with serial_blas(), ThreadPoolExecutor(workers) as pool:
-        for start in range(0, len(pending), 4 * workers):
-            yield from pool.map(work, pending[start : start + 4 * workers])
+    # The first item runs alone, so that whatever loads lazily is loaded by one thread.
+    alone = len(pending) if workers == 1 else 1
+    yield from map(work, pending[:alone])
+    if len(pending) > alone:
+        with serial_blas(), ThreadPoolExecutor(workers) as pool:
+            for start in range(alone, len(pending), 8 * workers):
+                yield from pool.map(work, pending[start : start + 8 * workers])

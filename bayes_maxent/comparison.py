@@ -26,7 +26,10 @@ def obstacle(first: Fit, second: Fit) -> str | None:
             second.family.rows[name].dtype == "category"
         )
         if hashes[name] != others[name] and (name in a.columns or not is_retyped):
-            return f"their data differ in {'the rows or their weights' if name == COUNT else repr(name)}"
+            return (
+                "their data differ in "
+                f"{'the rows or their weights' if name == COUNT else repr(name)}"
+            )
     if a.measure != b.measure:
         return f"their supports or base measures differ ({a.measure}; {b.measure})"
     return None
@@ -73,7 +76,13 @@ def conclusion(table: pd.DataFrame) -> str:
         else "by more than two standard errors."
     )
     if table["unreliable"].any():
-        text += f" The estimate is unreliable (Pareto k above 0.7) for some observations in {listing(table['model'][table['unreliable'] > 0])}."
+        text += (
+            " The estimate is unreliable (Pareto k above 0.7) for some observations in "
+            f"{listing(table['model'][table['unreliable'] > 0])}."
+        )
     if not table["ok"].all():
-        return f"DO NOT TRUST THE FIGURES for {listing(table['model'][~table['ok']])}: sampling failed its checks. {text}"
+        return (
+            f"DO NOT TRUST THE FIGURES for {listing(table['model'][~table['ok']])}: sampling "
+            f"failed its checks. {text}"
+        )
     return text

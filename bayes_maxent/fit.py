@@ -73,13 +73,19 @@ class Fit:
             if found.pareto_k is None
             else f"importance sampling with Pareto k {found.pareto_k:.2f}"
         )
-        return f"Sampling passed its checks: R-hat at most {found.max_r_hat:.3f}, ESS at least {ess:,.0f}, {own}."
+        return (
+            f"Sampling passed its checks: R-hat at most {found.max_r_hat:.3f}, ESS at least "
+            f"{ess:,.0f}, {own}."
+        )
 
     def remarks(self) -> list[str]:
         """What every output repeats after the verdict."""
         if self.ml.exists:
             return self.notices
-        missing = f"Maximum likelihood does not exist: the likelihood keeps rising along {listing(self.ml.diverging)}"
+        missing = (
+            "Maximum likelihood does not exist: the likelihood keeps rising along "
+            f"{listing(self.ml.diverging)}"
+        )
         return [f"{missing}. Only the prior keeps that finite", *self.notices]
 
     def _draws(self, group: str = "posterior") -> Array:
@@ -91,10 +97,9 @@ class Fit:
         )
 
     def estimates(self, prob: float = 0.9) -> Estimates:
-        ml, mode = (self.idata["estimates"][name].to_numpy() for name in ("ml", "map"))
-        return Estimates(
-            *(None if np.isnan(point).any() else point for point in (ml, mode)), self._draws(), prob
-        )
+        points = (self.idata["estimates"][name].to_numpy() for name in ("ml", "map"))
+        ml, mode = (None if np.isnan(point).any() else point for point in points)
+        return Estimates(ml, mode, self._draws(), prob)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """ML, MAP and posterior side by side, one row a parameter, in the user's units."""
@@ -213,7 +218,7 @@ class Fit:
             return predictive_check(self.family, self.estimates(prob), self._draws(group))
 
     def sensitivity(self) -> pd.DataFrame:
-        """How strongly each parameter depends on the prior, by power-scaling. Above 0.05 it does."""
+        """Each parameter's dependence on the prior, by power-scaling. Above 0.05 it matters."""
         if self.diagnostics is None:
             raise InputError("Sensitivity to the prior needs a posterior.")
         draws = self.idata["posterior"]["lam"]
@@ -268,7 +273,10 @@ class Fit:
         verdict, *rest = map(escape, self._heading())
         table = self._shown().to_html(float_format="{:.4g}".format, max_rows=60)
         ignore = "tex2jax_ignore mathjax_ignore"  # a notebook would typeset labels such as $5_$10
-        return f'<div class="{ignore}"><p><strong>{verdict}</strong><br>{"<br>".join(rest)}</p>{table}</div>'
+        return (
+            "<div "
+            f'class="{ignore}"><p><strong>{verdict}</strong><br>{"<br>".join(rest)}</p>{table}</div>'
+        )
 
 
 def load(path: PathLike) -> Fit:

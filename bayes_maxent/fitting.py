@@ -115,7 +115,7 @@ def fit(prepared: Prepared) -> Fit:
         )
         if isinstance(outcome, Optimum)
         else MaximumLikelihood(exists=False, diverging=[labels[j] for j in outcome.parameters]),
-        diagnostics=posterior and posterior.diagnostics,
+        diagnostics=posterior.diagnostics if posterior else None,
         prior=problem.prior.description if problem.has_map else None,
         notices=[
             *prepared.notices,
@@ -138,13 +138,15 @@ def fit(prepared: Prepared) -> Fit:
 def _prior_notices(problem: Problem, modes: Modes, labels: list[str]) -> list[str]:
     if problem.prior.is_hierarchical and problem.has_map:
         return [
-            "The MAP is not defined: with a learned scale, the posterior density has no highest point"
+            "The MAP is not defined: with a learned scale, the posterior density has no highest "
+            "point"
         ]
     is_pulled = np.abs(modes.map - modes.ml) > 2 * modes.ml_se
     if not is_pulled.any():
         return []
     return [
-        f"The prior moves {listing(np.array(labels)[is_pulled])} more than 2 standard errors from ML"
+        f"The prior moves {listing(np.array(labels)[is_pulled])} more than 2 standard errors from "
+        "ML"
     ]
 
 

@@ -1,10 +1,12 @@
 """Model files: YAML in, a checked spec out."""
 
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, Union
+from typing import Any
 
 import yaml
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.files import PathLike, decoded, existing
@@ -64,7 +66,7 @@ def to_yaml(spec: Spec) -> str:
 
 
 def json_schema() -> dict[str, Any]:
-    any_spec = Annotated[Union[tuple(SPECS.values())], Field(discriminator="model")]  # type: ignore[valid-type]  # noqa: UP007
+    any_spec: Any = reduce(or_, SPECS.values())
     return {"title": "bayes-maxent model file", **TypeAdapter(any_spec).json_schema()}
 
 

@@ -55,7 +55,8 @@ class Model:
 
     def __repr__(self) -> str:
         keys = self.spec.model_dump(exclude_defaults=True, exclude={"model"})
-        return f"{self.spec.model.capitalize()}({', '.join(f'{key}={value!r}' for key, value in keys.items())})"
+        arguments = ", ".join(f"{key}={value!r}" for key, value in keys.items())
+        return f"{self.spec.model.capitalize()}({arguments})"
 
     def files(self) -> list[Path]:
         """The files that the model reads."""
@@ -102,7 +103,7 @@ class Model:
         seed: int = 1,
         given: str | None = None,
     ) -> pd.DataFrame:
-        """Data drawn at `lam`, without fitting. A model of an outcome takes its rows from `data`."""
+        """Data drawn at `lam`, without fitting. A model of an outcome needs rows of `data`."""
         names = list(lam.keys()) if hasattr(lam, "keys") else []
         family = family_of(self.spec).for_simulation(self.spec, self._with(data), names)
         return simulation.simulate(
@@ -112,7 +113,7 @@ class Model:
     def calibrate(
         self, data: TableLike | None = None, replications: int = 200, power: float = 1.0
     ) -> "Calibration":
-        """Simulation-based calibration. A `power` other than 1 makes the likelihood wrong on purpose."""
+        """Simulation-based calibration. A `power` other than 1 makes the likelihood wrong."""
         from bayes_maxent.analysis.calibration import calibrate
 
         with serial_blas():

@@ -51,7 +51,8 @@ def predict_table(
             renamed[output] = name
     if renamed:
         notices.append(
-            f"The table has its own {listing(renamed)}, so the output is named {listing(renamed.values())}"
+            f"The table has its own {listing(renamed)}, so the output is named "
+            f"{listing(renamed.values())}"
         )
     joined = pd.concat(
         [table.frame.reset_index(drop=True), outputs.rename(columns=renamed)], axis=1

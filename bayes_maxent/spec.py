@@ -75,27 +75,33 @@ class Section(BaseModel):
 
 
 class PriorSpec(Section):
-    family: PriorFamily | None = Field(None, description="By default the model chooses.")
-    scale: Positive | None = Field(None, description="By default 2.5; see the page on priors.")
-    autoscale: bool = Field(True, description="If false, the prior is on λ in your own units.")
-    intercept_scale: Positive | None = Field(None, description="The scale for intercepts.")
-    df: Positive = Field(4, description="Degrees of freedom of the Student-t.")
-    slab: Positive = Field(2.5, description="The horseshoe's scale for large effects.")
+    family: PriorFamily | None = Field(default=None, description="By default the model chooses.")
+    scale: Positive | None = Field(
+        default=None, description="By default 2.5; see the page on priors."
+    )
+    autoscale: bool = Field(
+        default=True, description="If false, the prior is on λ in your own units."
+    )
+    intercept_scale: Positive | None = Field(default=None, description="The scale for intercepts.")
+    df: Positive = Field(default=4, description="Degrees of freedom of the Student-t.")
+    slab: Positive = Field(default=2.5, description="The horseshoe's scale for large effects.")
 
 
 class SamplerSpec(Section):
     method: Literal["nuts", "importance", "none"] = Field(
-        "nuts", description="none gives ML and MAP alone."
+        default="nuts", description="none gives ML and MAP alone."
     )
-    draws: int = Field(1000, ge=20, description="Draws in each chain.")
-    chains: int = Field(4, ge=2, le=64)
-    seed: int = Field(1, ge=0, lt=2**63)
-    retries: int = Field(3, ge=0, le=5, description="Further runs after a failed verdict.")
+    draws: int = Field(default=1000, ge=20, description="Draws in each chain.")
+    chains: int = Field(default=4, ge=2, le=64)
+    seed: int = Field(default=1, ge=0, lt=2**63)
+    retries: int = Field(default=3, ge=0, le=5, description="Further runs after a failed verdict.")
 
 
 class Domain(Section):
-    values: list[Label] | None = Field(None, min_length=2)
-    interval: tuple[Bound, Bound] | None = Field(None, description="Either end may be .inf.")
+    values: list[Label] | None = Field(default=None, min_length=2)
+    interval: tuple[Bound, Bound] | None = Field(
+        default=None, description="Either end may be .inf."
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -118,19 +124,25 @@ SupportSpec = Annotated[
 
 class ValidationSpec(Section):
     method: Literal["random", "blocks"] = "random"
-    folds: int = Field(5, ge=2, le=50)
-    column: Label | None = Field(None, description="A column that assigns each row to a fold.")
+    folds: int = Field(default=5, ge=2, le=50)
+    column: Label | None = Field(
+        default=None, description="A column that assigns each row to a fold."
+    )
 
 
 class Spec(Section):
     table_keys: ClassVar[tuple[str, ...]] = ("data",)
 
     model: str
-    title: str | None = Field(None, description="The heading of the report.")
-    credit: str | None = Field(None, description="Where the data come from; shown in the report.")
-    data: str | None = Field(None, description="A CSV, TSV, Parquet or xlsx file.")
-    weights: Label | None = Field(None, description="A column of counts.")
-    categorical: Names = Field([], description="Columns to take as labels, exactly as typed.")
+    title: str | None = Field(default=None, description="The heading of the report.")
+    credit: str | None = Field(
+        default=None, description="Where the data come from; shown in the report."
+    )
+    data: str | None = Field(default=None, description="A CSV, TSV, Parquet or xlsx file.")
+    weights: Label | None = Field(default=None, description="A column of counts.")
+    categorical: Names = Field(
+        default=[], description="Columns to take as labels, exactly as typed."
+    )
     prior: PriorSpec = Field(default_factory=PriorSpec)
     sampler: SamplerSpec = Field(default_factory=SamplerSpec)
 
@@ -148,9 +160,15 @@ class MaxentSpec(FormulaSpec):
 
     model: Literal["maxent"] = "maxent"
     support: SupportSpec = Field(description="Values or an interval a variable, or a table.")
-    base: Label | None = Field(None, description="The base measure: a column or an expression.")
-    moments: dict[str, Finite] | None = Field(None, description="Feature means in place of data.")
-    n: int | None = Field(None, ge=1, le=10**15, description="Observations behind the moments.")
+    base: Label | None = Field(
+        default=None, description="The base measure: a column or an expression."
+    )
+    moments: dict[str, Finite] | None = Field(
+        default=None, description="Feature means in place of data."
+    )
+    n: int | None = Field(
+        default=None, ge=1, le=10**15, description="Observations behind the moments."
+    )
     solver: Solver = "newton"
 
     @model_validator(mode="after")
@@ -166,10 +184,12 @@ class LogisticSpec(FormulaSpec):
     table_keys = ("data", "support")
 
     model: Literal["logistic"] = "logistic"
-    reference: Label | None = Field(None, description="By default the first class when sorted.")
+    reference: Label | None = Field(
+        default=None, description="By default the first class when sorted."
+    )
     generative: Literal["monte-carlo", "exact"] = "monte-carlo"
-    support: SupportSpec | None = Field(None, description="The domain of an exact fit.")
-    expectations: str | None = Field(None, description="Features h for E[h(X) | class].")
+    support: SupportSpec | None = Field(default=None, description="The domain of an exact fit.")
+    expectations: str | None = Field(default=None, description="Features h for E[h(X) | class].")
 
     @model_validator(mode="after")
     def _support_if_exact(self) -> Self:
@@ -185,10 +205,12 @@ class ChoiceSpec(FormulaSpec):
 
 class PairwiseSpec(Spec):
     model: Literal["pairwise"] = "pairwise"
-    variables: Names | None = Field(None, description="By default every column but the weights.")
+    variables: Names | None = Field(
+        default=None, description="By default every column but the weights."
+    )
     coding: Literal["plus-minus", "zero-one"] = "plus-minus"
     likelihood: Literal["auto", "exact", "pseudo"] = "auto"
-    threshold: Finite = Field(0.1, ge=0, description="The size of coupling that matters.")
+    threshold: Finite = Field(default=0.1, ge=0, description="The size of coupling that matters.")
 
 
 class PresenceSpec(FormulaSpec):
@@ -196,15 +218,17 @@ class PresenceSpec(FormulaSpec):
 
     model: Literal["presence"] = "presence"
     features: Annotated[list[FeatureClass], BeforeValidator(_as_list)] | None = Field(
-        None, min_length=1, description="By default chosen by the number of presences."
+        default=None, min_length=1, description="By default chosen by the number of presences."
     )
     normalizer: Literal["sampled", "exact"] = "sampled"
-    background: str | None = Field(None, description="Background sites; `data` is then presences.")
-    layers: dict[str, str] | None = Field(None, description="A GeoTIFF for each variable.")
-    background_size: int = Field(10_000, ge=10, le=1_000_000)
-    coordinates: tuple[str, str] | None = Field(None, description="The x and y columns.")
-    crs: str | None = Field(None, description="The coordinates' system, such as EPSG:4326.")
-    bias: Label | None = Field(None, description="The column or layer of sampling effort.")
+    background: str | None = Field(
+        default=None, description="Background sites; `data` is then presences."
+    )
+    layers: dict[str, str] | None = Field(default=None, description="A GeoTIFF for each variable.")
+    background_size: int = Field(default=10_000, ge=10, le=1_000_000)
+    coordinates: tuple[str, str] | None = Field(default=None, description="The x and y columns.")
+    crs: str | None = Field(default=None, description="The coordinates' system, such as EPSG:4326.")
+    bias: Label | None = Field(default=None, description="The column or layer of sampling effort.")
     output: Literal["cloglog", "logistic", "raw"] = "cloglog"
     clamp: bool = True
     validation: ValidationSpec = Field(default_factory=ValidationSpec)

@@ -34,7 +34,7 @@ def to_tree(groups: dict[str, xr.Dataset], family: Family, record: Record) -> xr
 
 
 def _to_dataset(table: pd.DataFrame, group: str) -> xr.Dataset:
-    """One matrix of columns × rows, with labels as codes: netCDF restricts names and has no labels."""
+    """Columns × rows, with labels as codes: netCDF restricts names and has no labels."""
     values = np.empty(table.shape[::-1])
     for row, (_, column) in zip(values, table.items(), strict=True):
         row[:] = column.cat.codes if column.dtype == "category" else column

@@ -5,7 +5,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -110,7 +109,8 @@ def test_a_full_disk_leaves_the_earlier_file(saved, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_saves_nothing(saved, tmp_path, stop):
     (tmp_path / "model.yaml").write_text(
-        f"model: logistic\ndata: {MODELS}/data/wells.csv\nformula: switch ~ arsenic\nsampler: {{draws: 3000000}}"
+        f"model: logistic\ndata: {MODELS}/data/wells.csv\nformula: switch ~ arsenic\nsampler: "
+        f"{{draws: 3000000}}"
     )
     script = (
         "import bayes_maxent.progress as p, bayes_maxent.cli as c; p._LOG_SECONDS = 0; c.main()"
@@ -144,7 +144,7 @@ def test_a_truncated_newer_or_tampered_fit_is_refused(saved, tmp_path):
     assert not (tmp_path / "ran").exists()
     tree.attrs["bayes_maxent_format"] = 99
     tree.to_netcdf(tmp_path / "newer.nc")
-    with pytest.raises(bm.InputError, match="version 99.*Upgrade"):
+    with pytest.raises(bm.InputError, match=r"version 99.*Upgrade"):
         bm.load(tmp_path / "newer.nc")
 
 

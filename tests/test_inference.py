@@ -1,12 +1,11 @@
 import os
-from dataclasses import replace
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import DIE, MODELS, assert_posterior, cli, data, example, interval
+from conftest import DIE, assert_posterior, cli, data, example
 from scipy import signal, stats
 from scipy.special import expit, log_expit, softmax
 

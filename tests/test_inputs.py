@@ -125,7 +125,7 @@ def test_bad_data_is_refused_with_column_row_and_value(clean, words, tmp_path):
 
 def test_a_ragged_row_is_named(clean, tmp_path):
     (tmp_path / "data.csv").write_text(csv(clean) + "Total,3\n")
-    with pytest.raises(bm.InputError, match="Row 202 .* 'Total,3'"):
+    with pytest.raises(bm.InputError, match=r"Row 202 .* 'Total,3'"):
         fit(tmp_path / "data.csv")
 
 
@@ -156,7 +156,10 @@ def test_constant_and_collinear_columns_are_left_out(clean):
 
 def test_predict_hands_back_every_row_and_column(clean, tmp_path):
     fit(clean).save(tmp_path / "fit.nc")
-    text = "id,mean,arsenic,well distance,région\n007,=1+1,2.50,10,Côte\n008,-3,,10,Côte\n009,x,1,10,Désert\n010,,1,10,None\n"
+    text = (
+        "id,mean,arsenic,well "
+        "distance,région\n007,=1+1,2.50,10,Côte\n008,-3,,10,Côte\n009,x,1,10,Désert\n010,,1,10,None\n"
+    )
     (tmp_path / "rows.csv").write_text(text)
     done = cli("predict", tmp_path / "fit.nc", tmp_path / "rows.csv", "-o", tmp_path / "out.csv")
     out = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)

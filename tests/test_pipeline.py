@@ -16,6 +16,7 @@ def project(tmp_path):
     folder = tmp_path / "my café"
     (folder / "models" / "data").mkdir(parents=True)
     shutil.copy(ROOT / "Snakefile", folder)
+    shutil.copytree(ROOT / "profiles", folder / "profiles")
     for name in ("first one", "second"):
         (folder / "models" / f"{name}.yaml").write_text(MODEL.format(name))
         (folder / "models" / "data" / f"{name}.csv").write_text(ROWS)
@@ -72,14 +73,14 @@ def test_it_refits_exactly_what_changed(project, tmp_path):
 
 def test_a_broken_model_blocks_no_other_and_the_index_shows_its_error(project):
     (project / "models" / "second.yaml").write_text(MODEL.format("second").replace("~ x", "~ nope"))
-    for done in (cli("run", "--cores", 1, cwd=project), snakemake(project)):
-        assert done.returncode != 0
+    for run in (lambda: snakemake(project), lambda: cli("run", "--cores", 1, cwd=project)):
+        shutil.rmtree(project / "reports", ignore_errors=True)
+        assert run().returncode != 0
         assert (project / "reports" / "first one" / "report.html").exists()
         assert (
             "has no column &#39;nope&#39;"
             in (index := project / "reports" / "index.html").read_text()
         )
-        index.write_text("stale")
     (project / "models" / "second.yaml").unlink()
     assert snakemake(project).returncode == 0
     assert "none has failed" in index.read_text()

@@ -57,20 +57,29 @@ class Calibration:
         return not self.miscalibrated
 
     def verdict(self) -> str:
-        covered = f"90% intervals held the true value in {self.coverage(0.9).mean():.1%} of {len(self.ranks)} replications"
+        covered = (
+            f"90% intervals held the true value in {self.coverage(0.9).mean():.1%} of "
+            f"{len(self.ranks)} replications"
+        )
         failed = (
             f" {self.failed_runs} runs failed their own diagnostics, and are counted."
             if self.failed_runs
             else ""
         )
         if self.ok:
-            return f"Calibrated: the ranks are consistent with a uniform distribution, and {covered}.{failed}"
+            return (
+                "Calibrated: the ranks are consistent with a uniform distribution, and "
+                f"{covered}.{failed}"
+            )
         count = f"{len(self.miscalibrated)} of {len(self.summary)}"
-        return f"NOT CALIBRATED: the ranks of {count} parameters are not uniform, and {covered}.{failed}"
+        return (
+            f"NOT CALIBRATED: the ranks of {count} parameters are not uniform, and "
+            f"{covered}.{failed}"
+        )
 
 
 def calibrate(prepared: Prepared, title: str, replications: int, power: float) -> Calibration:
-    """The prior and the design stay those of the real data. `power` ≠ 1 makes the likelihood wrong."""
+    """The prior and the design stay those of the real data."""
     problem, spec = prepared.problem, prepared.family.spec.sampler
     if not problem.has_posterior:
         raise InputError("Calibration needs a posterior, and this model has none.")

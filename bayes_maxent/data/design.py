@@ -114,7 +114,8 @@ def _check_kinds(terms: Any, used: formulas.Usage, kinds: Kinds) -> None:
     for name in used.as_numbers:
         if levels := kinds[name]:
             raise InputError(
-                f"The formula does arithmetic on {name!r}, which holds labels such as {levels[0]!r}."
+                f"The formula does arithmetic on {name!r}, which holds labels such as "
+                f"{levels[0]!r}."
             )
     widths = {name: len(levels or "1") for name, levels in kinds.items()}
     for name, width in widths.items():

@@ -24,7 +24,21 @@ def _spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
     return TRANSFORMS["bs"](x, *args, _state=_state, **options)
 
 
-_NUMPY = "log log2 log10 log1p exp sqrt abs sin cos tan tanh minimum maximum".split()
+_NUMPY = [
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "exp",
+    "sqrt",
+    "abs",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "minimum",
+    "maximum",
+]
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in _NUMPY},
     "factorial": special.factorial,
@@ -221,9 +235,9 @@ def _check_sizes(call: ast.Call, function: str) -> None:
         values = [getattr(size, "value", None) for size in sizes]
         if not all(isinstance(value, int) and 0 < value <= 100 for value in values):
             raise InputError(f"In the formula, {ast.unparse(call)} needs a size from 1 to 100.")
-    elif (arity := getattr(FUNCTIONS.get(function.removeprefix("np.")), "nin", None)) is not None:
-        if len(call.args) != arity:  # NumPy would write its result into a further argument
-            raise InputError(f"In the formula, {function} takes {arity} argument(s).")
+    arity = getattr(FUNCTIONS.get(function.removeprefix("np.")), "nin", len(call.args))
+    if len(call.args) != arity:  # NumPy would write its result into a further argument
+        raise InputError(f"In the formula, {function} takes {arity} argument(s).")
 
 
 def squeezed(name: str) -> str:

@@ -65,7 +65,7 @@ class Layers:
     def extract(
         self, cells: Array, background: int, seed: int
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """In one pass: the values at `cells`, and a uniform sample of the cells that every layer has."""
+        """In one pass: the values at `cells`, and a sample of the cells that all layers have."""
         rng, found = np.random.default_rng(seed), []
         sample, keys = pd.DataFrame(), np.empty(0)
         for _, values in self.windows():
@@ -112,7 +112,8 @@ def _projected(x: Array, y: Array, source: str, target: Any) -> tuple[Array, Arr
     known = np.isfinite(x + y)
     if crs.is_geographic and (np.abs(y[known]) > 90).any():
         raise InputError(
-            f"A latitude of {y[np.abs(y) > 90][0]:g} is impossible. Check `coordinates` (x first) and `crs`."
+            f"A latitude of {y[np.abs(y) > 90][0]:g} is impossible. Check `coordinates` (x first) "
+            "and `crs`."
         )
     points = np.full((2, len(x)), np.nan)
     points[:, known] = warp.transform(crs, target, x[known], y[known])
@@ -145,6 +146,7 @@ def open_layers(paths: Mapping[str, PathLike]) -> Iterator[Layers]:
             for what, differs in differences.items():
                 if differs:
                     raise InputError(
-                        f"The layer {name!r} has another {what} than {first!r}. Resample them to one grid."
+                        f"The layer {name!r} has another {what} than {first!r}. Resample them to "
+                        "one grid."
                     )
         yield Layers(files)

@@ -158,10 +158,16 @@ class Choice(Regression):
         return int(self._counts.sum())
 
     def description(self) -> str:
-        return f"A choice among the alternatives of each {self.spec.group}, fitted to {counted(self.n, 'choice')}."
+        return (
+            f"A choice among the alternatives of each {self.spec.group}, fitted to "
+            f"{counted(self.n, 'choice')}."
+        )
 
     def equation(self) -> str:
-        return f"P(alternative | {self.spec.group}) = exp(λ · f) / Σ exp(λ · f),  f = ({listing(self.design.names)})"
+        return (
+            f"P(alternative | {self.spec.group}) = exp(λ · f) / Σ exp(λ · f),  f = "
+            f"({listing(self.design.names)})"
+        )
 
     def quantities(self) -> list[str]:
         return ["odds_ratios", "calibration", "balance"]
@@ -265,7 +271,7 @@ class Choice(Regression):
         }
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
-        """exp(λ): the factor on an alternative's odds against any other, for one unit of each feature."""
+        """exp(λ): the factor on an alternative's odds against another, per unit of a feature."""
         return odds_table(estimates, self.parameters, np.ones(len(self.parameters), bool))
 
     def _over_sets[R](self, lams: Array, reduce: Callable[[slice, Array], R]) -> list[R]:

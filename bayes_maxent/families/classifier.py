@@ -25,7 +25,8 @@ def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.
     column = rows[outcome]
     if column.dtype != "category" and column.nunique() > 2 and (column % 1 != 0).any():
         raise InputError(
-            f"The outcome {outcome!r} holds measurements such as {column[column % 1 != 0].iloc[0]:g}, not classes."
+            f"The outcome {outcome!r} holds measurements such as "
+            f"{column[column % 1 != 0].iloc[0]:g}, not classes."
         )
     limits.require(
         column.nunique(), limits.CLASSES, f"classes in {outcome!r}", "Is it the outcome?"
@@ -34,12 +35,14 @@ def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.
     classes = list(column.cat.categories)
     if len(classes) < 2:
         raise InputError(
-            f"The outcome {outcome!r} is {classes[0]!r} in every row, so there is nothing to tell apart."
+            f"The outcome {outcome!r} is {classes[0]!r} in every row, so there is nothing to tell "
+            "apart."
         )
     if reference is not None:
         if (position := match_label(reference, classes)) < 0:
             raise InputError(
-                f"The reference {reference!r} is not a class of {outcome!r}. {suggestion(reference, classes)}"
+                f"The reference {reference!r} is not a class of {outcome!r}. "
+                f"{suggestion(reference, classes)}"
             )
         classes.insert(0, classes.pop(position))
     return rows.assign(**{outcome: column.cat.reorder_categories(classes)})
@@ -157,7 +160,7 @@ class Classifier(Regression):
                 return np.tensordot(weights, np.nan_to_num(change), 1), weights.sum()
 
             sums = list(threaded(of, slices(len(counts), coefficients[..., 0].size, 300_000)))
-            return sum(total for total, _ in sums) / sum(weight for _, weight in sums)
+            return np.sum([total for total, _ in sums], axis=0) / sum(w for _, w in sums)
 
         tables, is_small = [], len(self.rows) <= 4000
         rows = self.rows if is_small else self.sample

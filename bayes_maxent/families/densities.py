@@ -83,7 +83,7 @@ def _observed(rows: pd.DataFrame, name: str, values: Array, is_density: bool) ->
 
 def shape_statistics(rows: pd.DataFrame, names: list[str], prefix: str = "") -> dict[str, float]:
     """Of individuals: quantiles and shape for numbers, and shares for labels."""
-    found = {}
+    found: dict[str, float] = {}
     for name in names[:4]:
         column = rows[name]
         if column.dtype == "category":

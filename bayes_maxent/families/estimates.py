@@ -39,7 +39,7 @@ class Estimates:
 
     @cached_property
     def stack(self) -> Array:
-        """Rows of λ: ML, MAP, then the draws. `summarize` blanks the first two if they are absent."""
+        """Rows of λ: ML, MAP, then the draws. `summarize` blanks an absent ML or MAP."""
         return np.vstack(
             [*(self.centre if p is None else p for p in (self.ml, self.map)), self.draws]
         )

@@ -30,7 +30,8 @@ def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> p
     for name in formulas.usage(formulas.parse(formula)).columns:
         if name not in rows:
             raise InputError(
-                f"Expectations can use the model's own variables, not {name!r}. {suggestion(name, list(rows)[:-1])}"
+                f"Expectations can use the model's own variables, not {name!r}. "
+                f"{suggestion(name, list(rows)[:-1])}"
             )
     design = Design.learn(f"0 + {formula}", rows)
     shown = design.names[: len(design.names) - len(outer)] + outer

@@ -101,7 +101,7 @@ class Generative(Classifier):
         return Product(self.support.density(means[0], transform, counts, means), shares)
 
     def _split(self, lams: Array) -> tuple[Array, Array]:
-        """The densities' λ as (classes, draws, features), and the log shares as (classes, draws)."""
+        """Each density's λ as (classes, draws, features), and log shares as (classes, draws)."""
         own, ratios = np.split(lams, [np.size(self.means)], axis=1)
         log_shares = log_softmax(np.pad(ratios, ((0, 0), (1, 0))), axis=1)
         return own.reshape(len(lams), len(self.means), -1).transpose(1, 0, 2), log_shares.T
@@ -151,12 +151,16 @@ class Generative(Classifier):
 
     def description(self) -> str:
         return (
-            f"One maximum-entropy density for each class of {self.outcome} ({listing(self.classes)}), "
+            f"One maximum-entropy density for each class of {self.outcome} "
+            f"({listing(self.classes)}), "
             f"with {self.support.describe()}, fitted to {counted(self.n or 0, 'observation')}."
         )
 
     def equation(self) -> str:
-        return f"P(x, {self.outcome} = k) = πₖ · exp(λₖ · f) / Z(λₖ),  f = ({listing(self.support.design.names)})"
+        return (
+            f"P(x, {self.outcome} = k) = πₖ · exp(λₖ · f) / Z(λₖ),  f = "
+            f"({listing(self.support.design.names)})"
+        )
 
     def quantities(self) -> list[str]:
         own = ["distribution", "class_shares", "implied_coefficients"]

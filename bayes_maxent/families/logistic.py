@@ -109,7 +109,7 @@ class Logistic(Classifier):
         return odds_table(estimates, self.parameters, is_slope)
 
     def balance(self, estimates: Estimates) -> pd.DataFrame:
-        """The paper's balance equations: observed minus fitted feature sums in each class, over n."""
+        """The balance equations: observed minus fitted feature sums in each class, over n."""
         estimates = estimates.thinned(max(100, 40_000_000 // len(self.rows) // len(self.classes)))
         coefficients, shares = (
             self.coefficients(estimates.stack),
@@ -148,7 +148,8 @@ def odds_table(estimates: Estimates, parameters: list[Parameter], chosen: Array)
 def _for_classes(single: Coordinates, classes: int) -> tuple[Coordinates, Array]:
     """One copy for each class but the reference; and a mixing that gives every contrast between
     two classes the same prior, so that the choice of reference changes nothing."""
-    assert single.standardized is not None and single.units is not None
+    assert single.standardized is not None
+    assert single.units is not None
     others = np.eye(classes - 1)
     coordinates = replace(
         single,

@@ -274,7 +274,8 @@ def _stated_means(moments: dict[str, float], features: str, support: Support) ->
     for typed, mean in moments.items():
         if formulas.squeezed(typed) not in names:
             raise InputError(
-                f"`moments` names {typed!r}, which is not a feature. {suggestion(typed, every.names)}"
+                f"`moments` names {typed!r}, which is not a feature. "
+                f"{suggestion(typed, every.names)}"
             )
         means[names[formulas.squeezed(typed)]] = mean
     if absent := [name for name in support.design.names if name not in means]:
@@ -289,7 +290,8 @@ def _stated_means(moments: dict[str, float], features: str, support: Support) ->
         )
         if abs(implied - means[name]) > 1e-6 * (abs(implied) + values.std()):
             raise InputError(
-                f"E[{name}] = {means[name]:g} contradicts the other moments, which make it {implied:g}."
+                f"E[{name}] = {means[name]:g} contradicts the other moments, which make it "
+                f"{implied:g}."
             )
     return target
 

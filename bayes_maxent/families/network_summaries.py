@@ -1,7 +1,7 @@
 """Collective quantities of a pairwise model, and of data like its own."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ def log_pseudo_likelihood(network: Network, states: Array, lams: Array) -> Array
 def collective_statistics(
     levels: dict[str, list[str]],
 ) -> tuple[Callable[[Array], Array], pd.DataFrame]:
-    """A function of states, and what each of its values is. A unit is active off its first label."""
+    """A function of states, and what each of its values is. Active means off the first label."""
     network = Network(tuple(np.eye(len(own))[:, 1:] for own in levels.values()))
     units = np.array(
         [name if len(own) == 2 else f"{name}={k}" for name, own in levels.items() for k in own[1:]]
@@ -83,7 +83,7 @@ def collective_statistics(
         activity = np.bincount((states > 0).sum(axis=1), minlength=len(levels) + 1) / len(states)
         return np.concatenate([means, (z @ z.T)[tuple(pairs)] / len(states), third, activity])
 
-    names = {
+    names: dict[str, Iterable[str]] = {
         "mean": units,
         "pair correlation": map(", ".join, units[pairs].T),
         "triplet correlation": map(", ".join, units[triplets].T),

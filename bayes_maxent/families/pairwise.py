@@ -179,7 +179,10 @@ class Pairwise(Family):
 
     def description(self) -> str:
         kind = "An Ising" if set(self.network.levels) == {2} else "A Potts"
-        size = f"{counted(len(self.levels), 'variable')}, fitted to {counted(self.n or 0, 'observation')}"
+        size = (
+            f"{counted(len(self.levels), 'variable')}, fitted to "
+            f"{counted(self.n or 0, 'observation')}"
+        )
         return f"{kind} network of {size} by {_NAMES[self.sampled_by]}."
 
     def equation(self) -> str:
@@ -209,7 +212,8 @@ class Pairwise(Family):
     def predictor(self, estimates: Estimates) -> Predictor:
         if not self._has_z:
             raise InputError(
-                "The probability of a state needs Z, which is computed up to 2^30 states. Use `simulate`."
+                "The probability of a state needs Z, which is computed up to 2^30 states. Use "
+                "`simulate`."
             )
         estimates = self._affordable(estimates)
         log_probability = self._log_probability(estimates.stack)
@@ -281,7 +285,7 @@ class Pairwise(Family):
         return of
 
     def edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
-        """Each coupling, with the probability of its sign and of its size exceeding the threshold."""
+        """Each coupling, with the probability of its sign and of exceeding the threshold."""
         threshold = self.spec.threshold if threshold is None else threshold
         is_edge = self.network.pairs[0] > 0
         table, draws = estimates.summarize(estimates.stack.T[is_edge]), estimates.draws[:, is_edge]

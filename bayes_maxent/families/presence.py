@@ -141,7 +141,10 @@ class Presence(Regression):
 
     def description(self) -> str:
         background = counted(self.rows[COUNT].sum() - self.n, "background site")
-        return f"A species distribution with {listing(self.classes)} features, fitted to {counted(self.n, 'presence')} and {background}."
+        return (
+            f"A species distribution with {listing(self.classes)} features, fitted to "
+            f"{counted(self.n, 'presence')} and {background}."
+        )
 
     def equation(self) -> str:
         sites = (
@@ -150,7 +153,10 @@ class Presence(Regression):
             else "summed over all rows"
         )
         effort = f"{self.spec.bias} · " if self.spec.bias else ""
-        return f"P(site | presence) = {effort}exp(λ · f) / Z,  Z {sites},  f = features of ({listing(self.inputs)})"
+        return (
+            f"P(site | presence) = {effort}exp(λ · f) / Z,  Z {sites},  f = features of "
+            f"({listing(self.inputs)})"
+        )
 
     def quantities(self) -> list[str]:
         has_map = X in self.rows and self.rows[X].nunique() > 1 and self.rows[Y].nunique() > 1

@@ -34,7 +34,7 @@ def default_classes(presences: float) -> list[str]:
 
 
 def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design, list[str]]:
-    """Add features of each class for the formula's continuous variables, and drop redundant ones."""
+    """Add features of each class for the continuous variables, and drop redundant ones."""
     stated = Design.learn(f"{formula} + 1", rows).without_intercept()
     kept, spread = _informative(stated, rows)
     notices = redundancy_notices(stated, kept, spread)

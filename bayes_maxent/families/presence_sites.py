@@ -50,7 +50,8 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
     has_background = bool(spec.background)
     if [bool(outcome), has_background, bool(spec.layers)].count(True) != 1:
         raise InputError(
-            "A presence model takes exactly one of: a 0/1 outcome in the formula (`presence ~ ...`), "
+            "A presence model takes exactly one of: a 0/1 outcome in the formula (`presence ~ "
+            "...`), "
             "a `background` table, or `layers`."
         )
     if spec.layers:
@@ -83,7 +84,8 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
     for value, what in ((1, "presences"), (0, "background sites")):
         if not (rows[PRESENT] == value).any():
             raise InputError(
-                f"There are no {what}{f' ({outcome} = {value})' if outcome else ''}, and the model needs both."
+                f"There are no {what}{f' ({outcome} = {value})' if outcome else ''}, and the "
+                "model needs both."
             )
     return rows, features, notices
 
@@ -126,7 +128,8 @@ def _check_one_species(reader: Reader, is_present: Array) -> None:
         )
         if len(species) > 1:
             raise InputError(
-                f"Column 'species' of {reader.table.source} names several: {listing(species)}. Fit one at a time."
+                f"Column 'species' of {reader.table.source} names several: {listing(species)}. "
+                "Fit one at a time."
             )
 
 
@@ -160,7 +163,8 @@ def _from_layers(spec: PresenceSpec, sources: Sources) -> tuple[dict[str, pd.Dat
         cells = layers.cells_at(reader.numbers(names[0]), reader.numbers(names[1]), crs)
         if (cells < 0).all():
             raise InputError(
-                f"No point of {reader.table.source} lies on the layers. Check `coordinates` (x first) and `crs`."
+                f"No point of {reader.table.source} lies on the layers. Check `coordinates` (x "
+                "first) and `crs`."
             )
         values = layers.extract(cells, spec.background_size, spec.sampler.seed)
         parts = {}
@@ -200,7 +204,8 @@ def _stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
 def _with_effort(rows: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
     if (bad := (rows[EFFORT] < 0) | ((rows[EFFORT] == 0) & (rows[PRESENT] == 1))).any():
         raise InputError(
-            f"The bias {name!r} is {rows[EFFORT][bad].iloc[0]:g} in row {rows.index[bad][0]}; it must be positive where the species was found, and never negative."
+            f"The bias {name!r} is {rows[EFFORT][bad].iloc[0]:g} in row {rows.index[bad][0]}; it "
+            "must be positive where the species was found, and never negative."
         )
     unvisited = (rows[EFFORT] == 0).to_numpy()
     notices = (

@@ -155,7 +155,8 @@ class Regression(Family):
                         f"The model has no variable {name!r}. {suggestion(name, self.inputs)}"
                     )
             return names
-        features, columns = self.design.matrix(self.sample), {name: [] for name in self.inputs}
+        features = self.design.matrix(self.sample)
+        columns: dict[str, list[int]] = {name: [] for name in self.inputs}
         for j, block in enumerate(self.design.blocks):
             for name in block:
                 columns[name].append(j)

@@ -15,7 +15,9 @@ def convergence(draws: Array) -> Array:
     """R-hat, bulk ESS and tail ESS, as (3, quantities), of (chains, draws, quantities)."""
     parts = slices(draws.shape[-1], draws[..., 0].size, cells=100_000)
     found = np.hstack(list(threaded(lambda part: _of(draws[..., part]), parts)))
-    return np.where(np.isnan(found), [[np.inf], [0], [0]], found)  # NaN: the chains never moved
+    return np.where(
+        np.isnan(found), np.array([[np.inf], [0], [0]]), found
+    )  # NaN: the chains never moved
 
 
 def _of(draws: Array) -> Array:

@@ -1,6 +1,7 @@
 """The PyMC model. Every array is a shared variable, so one compilation serves all data sets."""
 
 import hashlib
+import itertools
 from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
@@ -137,7 +138,7 @@ def build_model(target: Target) -> pm.Model:
         for i, term in enumerate(target.likelihood.terms()):
             own = theta[data[f"span_{i}"][0] : data[f"span_{i}"][1]]
             observed = [data[f"data_{i}_{j}"] for j in range(len(term.arrays))]
-            value = LogLikelihood(term.kernel)(own, *observed, return_list=True)[0]
+            value = LogLikelihood(term.kernel).make_node(own, *observed).outputs[0]
             pm.Potential(f"likelihood_{i}", data[f"power_{i}"] * value)
     return model
 
@@ -165,7 +166,7 @@ def log_density(target: Target) -> Callable[[Array], tuple[float, Array]]:
     function, names = _compiled[structure]
     data = [arrays[name] for name in names]
     ends = np.cumsum([0, *map(len, target.origin())])
-    variables = [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+    variables = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
     def evaluate(position: Array) -> tuple[float, Array]:
         value, gradient = function(*[position[variable].copy() for variable in variables], *data)

@@ -46,7 +46,7 @@ def _newton(points: Points) -> Steps:
         yield theta, gap
         root = factorize(points.information(theta))[0]
         step = np.linalg.solve(root, np.linalg.solve(root.T, gap))
-        moved = line_search(points.value_and_gradient, theta, value, step, gap @ step)
+        moved = line_search(points.value_and_gradient, theta, value, step, float(gap @ step))
 
 
 def _gradient_ascent(points: Points) -> Steps:

@@ -34,7 +34,7 @@ class Whitening:
         return (1 - self.pull + self.pull * (self.typical / scales) ** 2) ** -0.5
 
     def unwhiten(self, z: Any, scales: Any, xp: Any) -> tuple[Any, Any]:
-        """u, and the log-Jacobian of each coordinate beyond the factor's. `xp`: NumPy or PyTensor."""
+        """u, and each coordinate's log-Jacobian beyond the factor's. `xp` is NumPy or PyTensor."""
         stretch = self.stretch(scales)
         moves = (self.factor @ z.T).T if self.factor.ndim == 2 else self.factor * z
         u, log_jacobian = (

@@ -92,7 +92,7 @@ class Points(Density):
 
     def __post_init__(self) -> None:
         for name in ("counts", "means", "features", "log_weights"):  # one layout, one compilation
-            object.__setattr__(self, name, np.require(getattr(self, name), requirements="CW"))
+            object.__setattr__(self, name, np.require(getattr(self, name), requirements=["C", "W"]))
 
     def masses(self, theta: Array) -> Array:
         return softmax(self.features @ theta + self.log_weights)

@@ -12,7 +12,7 @@ from bayes_maxent.arrays import Array
 # Not the full `fastmath`, which would assume that nothing is infinite.
 _FLAGS = {"reassoc", "contract", "arcp", "nsz"}
 compiled = njit(cache=True, nogil=True, fastmath=_FLAGS, error_model="numpy")
-_INLINE = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+_INLINE: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 _EXP_SERIES = tuple(np.float32(1 / math.factorial(k)) for k in range(7, -1, -1))
 _LOG_SERIES = tuple(np.float32(2 / k) for k in (9, 7, 5, 3, 1))
@@ -20,7 +20,10 @@ _LN2_HIGH, _LN2_LOW = np.float32(355 / 512), np.float32(math.log(2) - 355 / 512)
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
-@intrinsic
+_intrinsic: Any = intrinsic  # its type hints do not drop the first argument
+
+
+@_intrinsic
 def _reinterpret(context: Any, value: Any) -> Any:
     """The same 32 bits as a float if they were an integer, and the reverse."""
     target = types.float32 if value == types.int32 else types.int32

@@ -51,7 +51,7 @@ class ExactPairwise(Likelihood):
         return 10 * self.network.states
 
     def information(self, theta: Array) -> Array:
-        """Cov(indicator, f) = P(indicator) (E[f | indicator] − E f): a smaller sum of the same kind."""
+        """Cov(indicator, f) = P(indicator) (E[f | indicator] − E f): a smaller sum like Z."""
         network, indicators = self.network, self.network.indicators()
         matrix, (log_z, mean) = network.matrix(theta), network.normalizer(theta)
         owners = indicators.owners

@@ -1,5 +1,6 @@
 """Z sums over the alternatives of each set: logistic regression and discrete choice."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -105,7 +106,7 @@ class Softmax(Likelihood):
         depths = np.diff(self.starts)
         cuts = [0, *(np.flatnonzero(np.diff(depths)) + 1), len(depths)]
         features, sets = self.panels.shape[1:]
-        for first, last in zip(cuts, cuts[1:], strict=False):
+        for first, last in itertools.pairwise(cuts):
             least = max(100_000, 4 * features**2)  # a batch must outweigh the sum that follows it
             for part in slices(last - first, depths[first] * features * sets, cells=least):
                 blocks = slice(first + part.start, first + part.stop)

@@ -91,7 +91,9 @@ def redundancy_notices(design: Design, kept: Design, spread: Spread, where: str 
         "collinear with earlier features": [name for name in dropped if not is_flat[name]],
     }
     return [
-        f"{listing(names)} {'was' if len(names) == 1 else 'were'} left out: {reason} {where}".strip()
+        (
+            f"{listing(names)} {'was' if len(names) == 1 else 'were'} left out: {reason} {where}"
+        ).strip()
         for reason, names in groups.items()
         if names
     ]

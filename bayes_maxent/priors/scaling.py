@@ -58,9 +58,9 @@ class Spread:
 def informative(spread: Spread, blocks: Sequence[frozenset[str]], across: bool = True) -> list[int]:
     """The features that earlier ones do not determine: any earlier ones, or only their kin."""
     root, noise = spread.root, spread.noise
-    if root.shape[0] == root.shape[1] and not np.tril(root, -1).any():
-        if (np.abs(np.diag(root)) > np.maximum(1e-3 * spread.sd, noise)).all():
-            return list(range(len(blocks)))
+    is_triangle = root.shape[0] == root.shape[1] and not np.tril(root, -1).any()
+    if is_triangle and (np.abs(np.diag(root)) > np.maximum(1e-3 * spread.sd, noise)).all():
+        return list(range(len(blocks)))
     kept: list[int] = []
     basis, rank = np.zeros(root.shape[::-1]), 0
     for j, block in enumerate(blocks):

@@ -27,7 +27,7 @@ _STYLE: Any = {
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={PALETTE})",
     "axes.formatter.limits": (-4, 6),
     "axes.formatter.useoffset": False,
     "legend.frameon": False,

@@ -239,7 +239,7 @@ def network(weights: pd.DataFrame) -> Image:
     values = weights.to_numpy()[first, second]
     axes = panel("", "", (4.6, 4.6))
     widths = 0.3 + 3 * np.abs(values) / np.abs(values).max(initial=1e-12)
-    segments = np.stack([points[first], points[second]], axis=1)
+    segments = list(np.stack([points[first], points[second]], axis=1))
     axes.add_collection(
         LineCollection(
             segments, linewidths=widths, colors=np.where(values > 0, BLUE, RED), alpha=0.6

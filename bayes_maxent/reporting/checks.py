@@ -20,8 +20,14 @@ def posterior_predictive(fit: Fit, prob: float) -> Block:
     odd = table["statistic"][~table["p"].between(_SURPRISING, 1 - _SURPRISING)]
     finding = f"Data simulated from the fit resemble the real data in all {len(table)} statistics."
     if len(odd):
-        finding = f"Data simulated from the fit differ from the real data in: {listing(odd, 4)}. Add features if these matter to you."
-    reading = "Most of these statistics are not ones that the model was made to match. A dot at either edge is one that it fails to reproduce."
+        finding = (
+            f"Data simulated from the fit differ from the real data in: {listing(odd, 4)}. Add "
+            "features if these matter to you."
+        )
+    reading = (
+        "Most of these statistics are not ones that the model was made to match. A dot at either "
+        "edge is one that it fails to reproduce."
+    )
     return Block(
         "Posterior predictive check",
         finding,
@@ -38,7 +44,11 @@ def prior_predictive(fit: Fit, prob: float) -> Block:
     finding = (
         f"Before seeing the data, the prior allowed for {inside} of these {len(table)} statistics."
     )
-    reading = "The same statistics, in data simulated from the prior alone. A weak prior spreads far beyond the data and may favour extremes; that matters only if the posterior is sensitive to it."
+    reading = (
+        "The same statistics, in data simulated from the prior alone. A weak prior spreads far "
+        "beyond the data and may favour extremes; that matters only if the posterior is "
+        "sensitive to it."
+    )
     return Block(
         "Prior predictive check",
         finding,
@@ -55,13 +65,21 @@ def _replicates(table: pd.DataFrame, prob: float) -> pd.DataFrame:
 def cross_validation(fit: Fit, prob: float) -> Block:
     loo = fit.loo()
     k = loo.pointwise["pareto_k"].dropna().clip(upper=3)
-    finding = f"The expected log predictive density is {number(loo.elpd, 5)} (standard error {number(loo.se)}), with {number(loo.p)} effective parameters. "
+    finding = (
+        f"The expected log predictive density is {number(loo.elpd, 5)} (standard error "
+        f"{number(loo.se)}), with {number(loo.p)} effective parameters. "
+    )
     finding += (
-        f"It is unreliable for {counted(loo.unreliable, 'observation')}, which sway the fit strongly."
+        f"It is unreliable for {counted(loo.unreliable, 'observation')}, which sway the fit "
+        "strongly."
         if loo.unreliable
         else "No observation sways the fit enough to make that unreliable."
     )
-    reading = f"Each individual is left out in turn (PSIS-LOO); use the figure to compare models. The plot has Pareto k for the most influential rows: above {GOOD_K}, check the row for errors."
+    reading = (
+        "Each individual is left out in turn (PSIS-LOO); use the figure to compare models. The "
+        f"plot has Pareto k for the most influential rows: above {GOOD_K}, check the row for "
+        "errors."
+    )
     images = (
         [charts.scatter(k.index + 1, k, ("row, among those fitted", "Pareto k"), {"limit": GOOD_K})]
         if len(k)
@@ -77,8 +95,14 @@ def sensitivity(fit: Fit, prob: float) -> Block:
     ]
     finding = "No parameter is sensitive to the prior."
     if len(swayed):
-        finding = f"The prior affects {listing(swayed, 4)}. Refit with another `prior.scale`, and see whether your conclusions hold."
-    reading = f"How far each posterior moves when the prior is made slightly stronger or weaker (power-scaling). Above {SENSITIVE}, the prior matters."
+        finding = (
+            f"The prior affects {listing(swayed, 4)}. Refit with another `prior.scale`, and see "
+            "whether your conclusions hold."
+        )
+    reading = (
+        "How far each posterior moves when the prior is made slightly stronger or weaker "
+        f"(power-scaling). Above {SENSITIVE}, the prior matters."
+    )
     plot = charts.scatter(
         np.arange(len(table)) + 1,
         table["sensitivity"],
@@ -101,8 +125,14 @@ def calibration(table: pd.DataFrame, prob: float) -> Block:
         for name, own in groups
     ]
     outside = int((~table["observed"].between(table["lower"] - 1e-9, table["upper"] + 1e-9)).sum())
-    finding = f"In {outside} of {counted(len(table), 'bin')} the observed share is outside its bar; chance alone would give up to about {number(0.1 * len(table), 2)}."
-    reading = "Rows are binned by predicted probability. Dots should follow the diagonal, within the bars that hold 90% of chance variation."
+    finding = (
+        f"In {outside} of {counted(len(table), 'bin')} the observed share is outside its bar; "
+        f"chance alone would give up to about {number(0.1 * len(table), 2)}."
+    )
+    reading = (
+        "Rows are binned by predicted probability. Dots should follow the diagonal, within the "
+        "bars that hold 90% of chance variation."
+    )
     return Block(
         "Calibration", finding, reading, images, is_problem=outside > max(3, 0.3 * len(table))
     )
@@ -115,7 +145,10 @@ def balance(table: pd.DataFrame, prob: float) -> Block:
         if point
         else ""
     )
-    reading = "Observed minus fitted feature sums, divided by n. Maximum likelihood makes every residual zero; the prior moves the MAP's a little."
+    reading = (
+        "Observed minus fitted feature sums, divided by n. Maximum likelihood makes every "
+        "residual zero; the prior moves the MAP's a little."
+    )
     return Block("Balance equations", finding, reading, table=readable(table, prob))
 
 
@@ -126,7 +159,11 @@ def expectations(table: pd.DataFrame, prob: float) -> Block:
     apart = table[table["difference"].abs() > 3 * spread + 1e-12]
     finding = "The two estimates agree for every feature and class."
     if len(apart):
-        finding = f"The two estimates differ by over three standard errors for {listing(apart['feature'] + ' in class ' + apart['class'], 3)}. The formula may lack a feature."
+        finding = (
+            "The two estimates differ by over three standard errors for "
+            f"{listing(apart['feature'] + ' in class ' + apart['class'], 3)}. The formula may "
+            "lack a feature."
+        )
     shown = table[["feature", "class"]].copy()
     for claim, heading in (("claim_1", "own rows (Claim 1)"), ("claim_2", "model (Claim 2)")):
         rows = table[[claim, f"{claim}_lower", f"{claim}_upper"]].set_axis(
@@ -136,7 +173,11 @@ def expectations(table: pd.DataFrame, prob: float) -> Block:
             with_interval(row, prob).replace(f"{prob:.0%} interval ", "")
             for _, row in rows.iterrows()
         ]
-    reading = f"The mean of a feature within a class, with {prob:.0%} intervals: from that class's own rows, and from all rows weighted by the model. Quote the first; if the second disagrees, the model is missing something."
+    reading = (
+        f"The mean of a feature within a class, with {prob:.0%} intervals: from that class's own "
+        "rows, and from all rows weighted by the model. Quote the first; if the second "
+        "disagrees, the model is missing something."
+    )
     return Block(
         "Class-conditional expectations", finding, reading, table=shown, is_problem=len(apart) > 0
     )
@@ -162,9 +203,15 @@ def replicated(table: pd.DataFrame, prob: float) -> Block:
                     f"{name}s",
                 )
             )
-        shares[name] = own["observed"].between(own["lower"] - 1e-9, own["upper"] + 1e-9).mean()
-    finding = f"The {prob:.0%} range of replicated data holds {listing(f'{share:.0%} of {name}s' for name, share in shares.items() if name != 'number active')}, and {shares['number active']:.0%} of the activity counts."
-    reading = "Means and pair correlations are fitted, so they should match. Triplets and the number of active units are not: if they match too, pairs are enough to describe the data."
+        shares[name.replace("number active", "activity count")] = (
+            own["observed"].between(own["lower"] - 1e-9, own["upper"] + 1e-9).mean()
+        )
+    held = listing(f"{share:.0%} of {name}s" for name, share in shares.items())
+    finding = f"The {prob:.0%} range of replicated data holds {held}."
+    reading = (
+        "Means and pair correlations are fitted, so they should match. Triplets and the number "
+        "of active units are not: if they match too, pairs are enough to describe the data."
+    )
     return Block(
         "Data against replicated data",
         finding,

@@ -18,7 +18,11 @@ def calibration_page(result: Calibration) -> dict[str, Any]:
     worst = result.summary.nsmallest(12, "p_value")["parameter"]
     ranks = Block(
         "Ranks",
-        reading="Where the true value fell among the posterior draws, for up to 12 of the least uniform parameters. Bars should stay in the grey 99% band. A U shape means intervals that are too narrow, a hump too wide, and a slope bias.",
+        reading=(
+            "Where the true value fell among the posterior draws, for up to 12 of the least "
+            "uniform parameters. Bars should stay in the grey 99% band. A U shape means "
+            "intervals that are too narrow, a hump too wide, and a slope bias."
+        ),
         images=[
             _rank_histogram(result.ranks[name].to_numpy(), name)
             for name in result.ranks
@@ -28,7 +32,11 @@ def calibration_page(result: Calibration) -> dict[str, Any]:
     error = (0.09 / len(result.ranks)) ** 0.5
     coverage = Block(
         "Interval coverage",
-        reading=f"The share of replications whose central interval held the true value. The simulation error of 90% coverage is {error:.3f}. The p-value tests both the ranks' shape and that coverage.",
+        reading=(
+            "The share of replications whose central interval held the true value. The "
+            f"simulation error of 90% coverage is {error:.3f}. The p-value tests both the ranks' "
+            "shape and that coverage."
+        ),
         table=result.summary.set_axis(
             ["parameter", "50% interval", "90% interval", "p-value"], axis=1
         ),
@@ -39,7 +47,10 @@ def calibration_page(result: Calibration) -> dict[str, Any]:
         "status": "passed" if result.ok else "failed",
         "verdict": result.verdict(),
         "facts": {
-            "Method": "Draw λ from the prior, simulate data like the real ones, sample the posterior, and rank the true λ among the draws.",
+            "Method": (
+                "Draw λ from the prior, simulate data like the real ones, sample the posterior, "
+                "and rank the true λ among the draws."
+            ),
             "Prior, held fixed": result.prior,
         },
         "sections": [Section("Results", [ranks, coverage])],
@@ -92,33 +103,53 @@ def study_page(study: Study) -> dict[str, Any]:
     blocks = [
         Block(
             "The gap between the two slopes",
-            f"Under the true model the gap falls as n to the power {powers['true']}, for two and three classes. Under the false model the powers are {powers['false']}, and the gap ends at {number(last['false', 'slope gap'])}, where the true slope is 2.",
-            f"The mean absolute difference between the two fits' slopes. A power of −0.5 is 1/√n; a flat line never closes. {bars}",
+            f"Under the true model the gap falls as n to the power {powers['true']}, for two and "
+            f"three classes. Under the false model the powers are {powers['false']}, and the gap "
+            f"ends at {number(last['false', 'slope gap'])}, where the true slope is 2.",
+            "The mean absolute difference between the two fits' slopes. A power of −0.5 is 1/√n; "
+            f"a flat line never closes. {bars}",
             both("slope gap", "mean gap"),
             rates,
         ),
         Block(
             "Prediction",
-            f"{at} the excess log-loss under the true model is {pair('true', 'excess log-loss', '.2g')}. Under the false model it is {pair('false', 'excess log-loss', '.2g')}.",
-            f"Expected log-loss on new data, beyond that of the true probabilities; lower is better. {bars}",
+            f"{at} the excess log-loss under the true model is "
+            f"{pair('true', 'excess log-loss', '.2g')}. Under the false model it is "
+            f"{pair('false', 'excess log-loss', '.2g')}.",
+            "Expected log-loss on new data, beyond that of the true probabilities; lower is "
+            f"better. {bars}",
             both("excess log-loss", "excess log-loss"),
         ),
         Block(
             "Coverage",
-            f"{at} 90% intervals cover the true slope {pair('true', 'coverage', '.0%')} under the true model, and {pair('false', 'coverage', '.0%')} under the false one.",
-            f"The share of intervals that hold the true slope; it should stay on the grey line. {bars}",
+            f"{at} 90% intervals cover the true slope {pair('true', 'coverage', '.0%')} under the "
+            f"true model, and {pair('false', 'coverage', '.0%')} under the false one.",
+            "The share of intervals that hold the true slope; it should stay on the grey line. "
+            f"{bars}",
             both("coverage", "coverage", log_y=False, level=0.9),
         ),
         Block("All figures", table=results[["model", "classes", "n", "measure", "mean", "error"]]),
     ]
     return {
         "title": "Monte Carlo or exact: two fits of the generative model",
-        "lead": f"A simulation with {study.replications} data sets for each model, number of classes and sample size.",
+        "lead": (
+            f"A simulation with {study.replications} data sets for each model, number of classes "
+            "and sample size."
+        ),
         "findings": [block.finding for block in blocks if block.finding],
         "facts": {
-            "True model": "Equally common classes with densities exp(λx) on [−1, 1], λ evenly spaced from −1 to 1.",
-            "False model": "Unit Gaussians with means evenly spaced from −1 to 1, fitted by their first moments on [−6, 6]. The log-odds are still linear.",
-            "Fits": "Maximum likelihood, with intervals from the Laplace approximation. The slope is that of the last class against the first.",
+            "True model": (
+                "Equally common classes with densities exp(λx) on [−1, 1], λ evenly spaced from "
+                "−1 to 1."
+            ),
+            "False model": (
+                "Unit Gaussians with means evenly spaced from −1 to 1, fitted by their first "
+                "moments on [−6, 6]. The log-odds are still linear."
+            ),
+            "Fits": (
+                "Maximum likelihood, with intervals from the Laplace approximation. The slope is "
+                "that of the last class against the first."
+            ),
         },
         "sections": [Section("Results", blocks)],
     }

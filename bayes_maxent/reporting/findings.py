@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayes_maxent.errors import counted, listing
+from bayes_maxent.errors import counted
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, best_estimate, number, readable, with_interval
 
@@ -32,7 +32,8 @@ def distribution(table: pd.DataFrame, prob: float) -> Block:
             top, where = curve.loc[curve[best].idxmax()], f" in {name}" if name else ""
             if not is_density:
                 peaks.append(
-                    f"The likeliest {variable}{where} is {number(top['value'])}, with probability {with_interval(top, prob)}"
+                    f"The likeliest {variable}{where} is {number(top['value'])}, with probability "
+                    f"{with_interval(top, prob)}"
                 )
                 continue
             heights = np.pad(curve[best].to_numpy(), 1)
@@ -42,13 +43,15 @@ def distribution(table: pd.DataFrame, prob: float) -> Block:
                 & (heights[1:-1] > 0.1 * heights.max())
             )
             peaks.append(
-                f"The density of {variable}{where} peaks near {' and '.join(map(number, curve['value'][is_peak]))}"
+                f"The density of {variable}{where} peaks near "
+                f"{' and '.join(map(number, curve['value'][is_peak]))}"
             )
     is_short = len(table) <= 40
     return Block(
         "The distribution",
         ". ".join(peaks[:3]) + ".",
-        f"The fitted density or probability of each variable; bands and bars are {prob:.0%} intervals.",
+        f"The fitted density or probability of each variable; bands and bars are {prob:.0%} "
+        "intervals.",
         images,
         readable(table.drop(columns="kind"), prob) if is_short else None,
     )
@@ -58,7 +61,10 @@ def entropy(table: pd.DataFrame, prob: float) -> Block:
     parts = [f"{row['quantity']} is {with_interval(row, prob)}" for _, row in table.iterrows()]
     reading = "Entropy measures how spread out the distribution is, relative to any base measure."
     if "multi-information" in set(table["quantity"]):
-        reading += " Multi-information is how much lower it is than for independent variables. The posterior figures are corrected for the bias of a finite sample; ML and MAP are not."
+        reading += (
+            " Multi-information is how much lower it is than for independent variables. The "
+            "posterior figures are corrected for the bias of a finite sample; ML and MAP are not."
+        )
     return Block(
         "Entropy", f"In nats, the {', and the '.join(parts)}.", reading, table=readable(table, prob)
     )
@@ -68,11 +74,15 @@ def moments(table: pd.DataFrame, prob: float) -> Block:
     finding = ""
     if table["lower"].notna().any():
         inside = table["target"].between(table["lower"], table["upper"]).sum()
-        finding = f"{inside} of {counted(len(table), 'target')} lie inside the {prob:.0%} interval of the fitted mean."
+        finding = (
+            f"{inside} of {counted(len(table), 'target')} lie inside the {prob:.0%} interval of "
+            "the fitted mean."
+        )
     return Block(
         "Target and fitted moments",
         finding,
-        "Maximum likelihood matches each target exactly; the interval shows how firmly the sample fixes it.",
+        "Maximum likelihood matches each target exactly; the interval shows how firmly the "
+        "sample fixes it.",
         table=readable(table, prob),
     )
 
@@ -80,14 +90,18 @@ def moments(table: pd.DataFrame, prob: float) -> Block:
 def convergence(table: pd.DataFrame, prob: float) -> Block:
     paths = dict(list(table.groupby("solver", sort=False)))
     ends = [
-        f"{name} {'took' if path['gap'].iloc[-1] <= 1e-8 else 'had not finished after'} {counted(len(path) - 1, 'iteration')}"
+        f"{name} {'took' if path['gap'].iloc[-1] <= 1e-8 else 'had not finished after'} "
+        f"{counted(len(path) - 1, 'iteration')}"
         for name, path in paths.items()
     ]
     series = {
         name: (path["iteration"], path["gap"].clip(lower=1e-12), None)
         for name, path in paths.items()
     }
-    reading = "The largest gap between a target and its fitted moment, in standard deviations. A line that falls sooner is a faster solver."
+    reading = (
+        "The largest gap between a target and its fitted moment, in standard deviations. A line "
+        "that falls sooner is a faster solver."
+    )
     return Block(
         "Solvers",
         f"To match the moments, {', '.join(ends)}.",
@@ -116,7 +130,8 @@ def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
             else f"Having {row['variable']} = {row['change']}"
         )
         sentences.append(
-            f"{cause} goes with a change in {row['response']} of {with_interval(row, prob, 100 * step)} percentage points."
+            f"{cause} goes with a change in {row['response']} of "
+            f"{with_interval(row, prob, 100 * step)} percentage points."
         )
     scaled["change"] = scaled["change"].replace("per unit", "+1 SD")
     shown = _strongest(scaled)
@@ -126,7 +141,11 @@ def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
             f"{r.split(' = ', 1)[1][:-1]}: {label}"
             for r, label in zip(shown["response"], labels, strict=True)
         ]
-    reading = "The change in probability, averaged over the data's rows, for up to 12 of the most influential variables. The plot scales each slope to one standard deviation of its variable; the table gives it per unit. These are associations, not causes."
+    reading = (
+        "The change in probability, averaged over the data's rows, for up to 12 of the most "
+        "influential variables. The plot scales each slope to one standard deviation of its "
+        "variable; the table gives it per unit. These are associations, not causes."
+    )
     return Block(
         "Average marginal effects",
         " ".join(sentences),
@@ -142,11 +161,20 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
     top = table.loc[
         (logs[best_estimate(logs)].abs() / (logs["upper"] - logs["lower"]).fillna(1)).idxmax()
     ]
-    finding = f"Most clearly, one unit of {top['feature']} multiplies the odds by {with_interval(top, prob)}."
+    finding = (
+        f"Most clearly, one unit of {top['feature']} multiplies the odds by "
+        f"{with_interval(top, prob)}."
+    )
     if table["lower"].notna().any():
         clear = table["feature"][(table["lower"] > 1) | (table["upper"] < 1)]
-        finding = f"{len(clear)} of {counted(len(table), 'odds ratio')} have an interval that excludes 1. {finding}"
-    reading = "The factor on the odds for one unit of a feature, the others held fixed. A ratio of 1 means no association."
+        finding = (
+            f"{len(clear)} of {counted(len(table), 'odds ratio')} have an interval that excludes "
+            f"1. {finding}"
+        )
+    reading = (
+        "The factor on the odds for one unit of a feature, the others held fixed. A ratio of 1 "
+        "means no association."
+    )
     return Block(
         "Odds ratios",
         finding,
@@ -165,7 +193,10 @@ def response_curves(table: pd.DataFrame, prob: float) -> Block:
         }
         y = own["response"].iloc[0] if len(series) == 1 else "probability"
         images.append(charts.curves(series, variable, y, own["kind"].iloc[0] == "curve", top))
-    reading = f"The prediction along one variable, with the others at their median or commonest value. Bands are {prob:.0%} intervals; a wide one means few data there."
+    reading = (
+        "The prediction along one variable, with the others at their median or commonest value. "
+        f"Bands are {prob:.0%} intervals; a wide one means few data there."
+    )
     return Block("Response curves", reading=reading, images=images)
 
 
@@ -178,7 +209,10 @@ def class_shares(table: pd.DataFrame, prob: float) -> Block:
 
 
 def implied_coefficients(table: pd.DataFrame, prob: float) -> Block:
-    reading = "The logistic regression that Bayes' rule makes of the class densities, against the reference class. It is right only if those densities are."
+    reading = (
+        "The logistic regression that Bayes' rule makes of the class densities, against the "
+        "reference class. It is right only if those densities are."
+    )
     return Block("Implied logistic coefficients", reading=reading, table=readable(table, prob))
 
 
@@ -194,11 +228,17 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
         return half.combine_first(half.T).loc[names, names]
 
     top = table.loc[table[best].abs().idxmax()]
-    finding = f"The strongest coupling joins {top['first']} and {top['second']}: {with_interval(top, prob)}."
+    finding = (
+        f"The strongest coupling joins {top['first']} and {top['second']}: "
+        f"{with_interval(top, prob)}."
+    )
     images = [charts.matrix(square(table[best]), "coupling J", is_signed=True)]
     if table["lower"].notna().any():
         positive, negative = table["p_positive"] > _CLEAR, table["p_positive"] < 1 - _CLEAR
-        finding = f"Of {counted(len(table), 'coupling')}, {positive.sum():,} are clearly positive and {negative.sum():,} clearly negative. {finding}"
+        finding = (
+            f"Of {counted(len(table), 'coupling')}, {positive.sum():,} are clearly positive and "
+            f"{negative.sum():,} clearly negative. {finding}"
+        )
         images.append(
             charts.matrix(
                 square(table["upper"] - table["lower"]),
@@ -211,7 +251,11 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
     ordered = ordered.rename(
         columns={"p_positive": "P(J > 0)", "p_exceeds": f"P(|J| > {table['threshold'].iloc[0]:g})"}
     )
-    reading = f"A positive coupling (blue) makes two variables agree, all others held fixed; a negative one is red. The network draws those whose sign has probability above {_CLEAR:.1%}, thicker when stronger. The table lists up to 200 of the strongest."
+    reading = (
+        "A positive coupling (blue) makes two variables agree, all others held fixed; a negative "
+        f"one is red. The network draws those whose sign has probability above {_CLEAR:.1%}, "
+        "thicker when stronger. The table lists up to 200 of the strongest."
+    )
     return Block("Couplings", finding, reading, images, readable(ordered, prob))
 
 
@@ -219,7 +263,10 @@ def suitability(table: pd.DataFrame, prob: float) -> Block:
     best = best_estimate(table)
     images = [charts.site_map(table, table[best], "suitability", "viridis", with_presences=True)]
     found, rest = (table[best][table["presence"] == value].median() for value in (True, False))
-    finding = f"The median suitability is {number(found)} at presences and {number(rest)} in the background."
+    finding = (
+        f"The median suitability is {number(found)} at presences and {number(rest)} in the "
+        "background."
+    )
     if table["lower"].notna().any():
         width = table["upper"] - table["lower"]
         images.append(
@@ -227,19 +274,29 @@ def suitability(table: pd.DataFrame, prob: float) -> Block:
                 table, width, f"width of the {prob:.0%} interval", "magma_r", with_presences=False
             )
         )
-        finding += f" At presences, the {prob:.0%} interval is typically {number(width[table['presence']].median())} wide."
+        finding += (
+            f" At presences, the {prob:.0%} interval is typically "
+            f"{number(width[table['presence']].median())} wide."
+        )
     return Block(
         "Maps",
         finding,
-        "Suitability at the training sites, and how uncertain it is. Trust the first map least where the second is dark.",
+        "Suitability at the training sites, and how uncertain it is. Trust the first map least "
+        "where the second is dark.",
         images,
     )
 
 
 def importance(table: pd.DataFrame, prob: float) -> Block:
     top = table.iloc[0]
-    finding = f"The model leans most on {top['variable']}: shuffling it lowers AUC by {with_interval(top, prob)}."
-    reading = "How much worse presences are ranked when one variable is shuffled. Correlated variables share their importance."
+    finding = (
+        f"The model leans most on {top['variable']}: shuffling it lowers AUC by "
+        f"{with_interval(top, prob)}."
+    )
+    reading = (
+        "How much worse presences are ranked when one variable is shuffled. Correlated variables "
+        "share their importance."
+    )
     return Block(
         "Variable importance",
         finding,
@@ -250,8 +307,15 @@ def importance(table: pd.DataFrame, prob: float) -> Block:
 
 def validation(table: pd.DataFrame, prob: float) -> Block:
     means = table[["auc", "boyce", "omission"]].mean()
-    finding = f"Over {counted(len(table), 'held-out fold')}, AUC averages {means['auc']:.3f}, the Boyce index {number(means['boyce'], 2)} and omission {means['omission']:.0%}."
-    reading = "AUC is 0.5 by chance, and the Boyce index 0. Omission is the share of held-out presences below the lowest tenth of the training ones, so about 10% is ideal. A site with a label that its training fold lacks is unpredictable, and not scored."
+    finding = (
+        f"Over {counted(len(table), 'held-out fold')}, AUC averages {means['auc']:.3f}, the Boyce "
+        f"index {number(means['boyce'], 2)} and omission {means['omission']:.0%}."
+    )
+    reading = (
+        "AUC is 0.5 by chance, and the Boyce index 0. Omission is the share of held-out "
+        "presences below the lowest tenth of the training ones, so about 10% is ideal. A site "
+        "with a label that its training fold lacks is unpredictable, and not scored."
+    )
     return Block(
         "Validation",
         finding,

@@ -75,7 +75,10 @@ def _verdict(fit: Fit) -> str:
 def _estimates(fit: Fit, prob: float) -> Block:
     summary = fit.summary(prob)
     table = summary.loc[:, "ml":"upper"]
-    reading = "ML uses the data alone, the MAP is the peak once the prior is added, and the posterior mean averages over all plausible values."
+    reading = (
+        "ML uses the data alone, the MAP is the peak once the prior is added, and the posterior "
+        "mean averages over all plausible values."
+    )
     images, finding = [], ""
     if fit.diagnostics:
         gaps = table[["ml", "map"]].sub(table["mean"], axis=0).div(table["sd"], axis=0)
@@ -85,15 +88,25 @@ def _estimates(fit: Fit, prob: float) -> Block:
         widest = gaps.abs().max(axis=1).dropna().sort_values(ascending=False)
         if len(widest) and widest.iloc[0] > _APART:
             apart = [f"{name} ({number(gap, 2)})" for name, gap in widest[widest > _APART].items()]
-            finding = f"A point estimate is more than {_APART} posterior SDs from the posterior mean for {listing(apart, 4)}. There the prior or a skewed posterior matters, so quote the interval."
+            finding = (
+                f"A point estimate is more than {_APART} posterior SDs from the posterior mean "
+                f"for {listing(apart, 4)}. There the prior or a skewed posterior matters, so "
+                "quote the interval."
+            )
         elif len(widest):
-            finding = f"The estimates agree: none is more than {number(widest.iloc[0], 2)} posterior SDs from the posterior mean."
+            finding = (
+                f"The estimates agree: none is more than {number(widest.iloc[0], 2)} posterior "
+                "SDs from the posterior mean."
+            )
         scaled = summary[["ml", "map", "mean", "lower", "upper"]].div(summary["sd"], axis=0)
         shown = scaled.iloc[
             np.sort(np.argsort(-scaled["mean"].abs().to_numpy())[: charts.MOST_INTERVALS])
         ]
         images = [charts.intervals(shown, shown.index, "λ, in posterior standard deviations")]
-        reading += " The plot divides each parameter by its posterior SD, so that all fit on one axis; the table is in your units."
+        reading += (
+            " The plot divides each parameter by its posterior SD, so that all fit on one axis; "
+            "the table is in your units."
+        )
         reading += f" It shows the {len(shown)} furthest from zero." * (len(shown) < len(scaled))
     if not fit.ml.exists:
         finding = f"{fit.remarks()[0]}. {finding}"

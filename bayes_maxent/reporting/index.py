@@ -54,7 +54,9 @@ def write_index(names: list[str], path: Path) -> None:
     contents = {
         "title": "Models",
         "status": "failed" if failed else "passed",
-        "verdict": f"Problems in {len(failed)} of {counted(len(names), 'model')}: {listing(failed)}."
+        "verdict": (
+            f"Problems in {len(failed)} of {counted(len(names), 'model')}: {listing(failed)}."
+        )
         if failed
         else f"{counted(len(names), 'model')}, and none has failed.",
         "entries": entries,
@@ -97,6 +99,9 @@ def _comparison(fits: dict[str, Fit]) -> Block:
         "p_loo": "effective parameters",
         "ok": "sampling passed",
     }
-    reading = "Expected log predictive density (elpd) by leave-one-out cross-validation; higher is better. A difference below 4, or below two standard errors, is not evidence."
+    reading = (
+        "Expected log predictive density (elpd) by leave-one-out cross-validation; higher is "
+        "better. A difference below 4, or below two standard errors, is not evidence."
+    )
     shown = table.round(1).rename(columns=headings | {"unreliable": "unreliable observations"})
     return Block(listing(fits, 4), conclusion(table), reading, table=shown)

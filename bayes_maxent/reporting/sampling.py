@@ -64,12 +64,18 @@ def sampling_blocks(fit: Fit) -> list[Block]:
         ),
         Block(
             "Ranks",
-            reading="How far each chain's ranks are from uniform. Lines near zero mean that the chains agree; dark marks flag stretches where they may not.",
+            reading=(
+                "How far each chain's ranks are from uniform. Lines near zero mean that the "
+                "chains agree; dark marks flag stretches where they may not."
+            ),
             images=each(azp.plot_rank, "fractional rank", "ECDF minus uniform"),
         ),
         Block(
             "Effective sample size",
-            reading=f"What the draws are worth as independent ones. It should grow steadily, and end above {MIN_ESS} for every parameter.",
+            reading=(
+                "What the draws are worth as independent ones. It should grow steadily, and end "
+                f"above {MIN_ESS} for every parameter."
+            ),
             images=[
                 _arviz(
                     azp.plot_ess_evolution,
@@ -90,10 +96,16 @@ def sampling_blocks(fit: Fit) -> list[Block]:
         ),
     ]
     if "sample_stats" in tree:
-        reading = "The two distributions should have similar widths, and each chain's BFMI should be above 0.3. If not, the sampler struggles to reach the tails."
+        reading = (
+            "The two distributions should have similar widths, and each chain's BFMI should be "
+            "above 0.3. If not, the sampler struggles to reach the tails."
+        )
         blocks.append(Block("Energy", reading=reading, images=[_energy(tree)]))
     if len(names) > 1:
-        reading = "Each dot is a draw, and divergences are red. If they gather in one place, the sampler could not explore it."
+        reading = (
+            "Each dot is a draw, and divergences are red. If they gather in one place, the "
+            "sampler could not explore it."
+        )
         blocks.append(
             Block(
                 "Pairs",

@@ -98,7 +98,8 @@ class Project:
             for step, output in (("fit", "fit.nc"), ("report", "report.html")):
                 if not (folder / output).exists() and (log := folder / f"{step}.log").exists():
                     print(
-                        f"{name}: {log.read_text(encoding='utf-8', errors='replace').strip()[-600:]}",
+                        f"{name}: "
+                        f"{log.read_text(encoding='utf-8', errors='replace').strip()[-600:]}",
                         file=sys.stderr,
                     )
                     break
@@ -126,7 +127,7 @@ def start_project(folder: Path) -> None:
     starter = packaged if packaged.is_dir() else _PACKAGE.parent  # a checkout is its own starter
     shutil.copytree(starter / "models", folder / "models")
     shutil.copy(starter / "Snakefile", folder)
-    shutil.copytree(Path(__file__).with_name("profiles"), folder / "profiles", dirs_exist_ok=True)
+    shutil.copytree(starter / "profiles", folder / "profiles", dirs_exist_ok=True)
 
 
 def run_pipeline(options: list[str]) -> NoReturn:
@@ -143,6 +144,7 @@ def run_pipeline(options: list[str]) -> NoReturn:
         "--snakefile",
         SNAKEFILE,
         *([] if sets_cores else ["--cores", "all"]),
+        "--keep-going",
         "--rerun-incomplete",
     ]
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *defaults, *options])

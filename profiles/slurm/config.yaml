@@ -2,8 +2,6 @@
 executor: slurm
 jobs: 50
 latency-wait: 60
-keep-going: true
-rerun-incomplete: true
 # default-resources:
 #   slurm_account: your-account
 #   slurm_partition: your-partition
