@@ -60,14 +60,21 @@ def presence(presences: int, background: int, variables: int, seed: int) -> dict
     return {"sites": truth[:2000].between(predicted["lower"], predicted["upper"]).mean()}
 
 
-def covariates(rows: int, columns: int, prior: str, seed: int) -> dict[str, float]:
+def covariates(rows: int, columns: int, strong: int, prior: str, seed: int) -> dict[str, float]:
+    """Slopes of total size 1.5, spread over all columns or over only the `strong` first ones."""
     rng = np.random.default_rng(seed)
     frame, truth = predictors(rows, columns, rng, r=0), rng.normal(0, 1.5 / columns**0.5, columns)
+    if strong < columns:
+        truth = (np.arange(columns) < strong) * 1.5 / strong**0.5
     model = bm.Logistic(
         "y ~ .", prior={"family": None if prior == "default" else prior}, sampler=SAMPLER
     )
     summary = model.fit(frame.assign(y=rng.random(rows) < expit(frame @ truth))).summary()[1:]
-    return {"slopes": ((summary["lower"] <= truth) & (truth <= summary["upper"])).mean()}
+    return {
+        "non-zero slopes": ((summary["lower"] <= truth) & (truth <= summary["upper"]))[
+            :strong
+        ].mean()
+    }
 
 
 def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
@@ -78,16 +85,22 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
         ):
             yield (
                 {"likelihood": likelihood, "size": size, "kind": kind, "rows": 1000},
-                40 if size == 12 else 4,
+                150 if size == 12 else 4,
             )
     elif study == "presence":
         for presences, background, variables in ((50, 1000, 4), (200, 2000, 4), (300, 5000, 8)):
             yield {"presences": presences, "background": background, "variables": variables}, 20
     else:
-        for (rows, columns), prior in product(
-            [(200, 50), (200, 19), (400, 39)], ["default", "normal"]
-        ):
-            yield {"rows": rows, "columns": columns, "prior": prior}, 20
+        shapes = [
+            (200, 50, 50),
+            (400, 39, 39),
+            (1100, 40, 40),
+            (200, 14, 14),
+            (200, 50, 3),
+            (800, 50, 3),
+        ]
+        for (rows, columns, strong), prior in product(shapes, ["default", "normal"]):
+            yield {"rows": rows, "columns": columns, "strong": strong, "prior": prior}, 40
 
 
 def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:

@@ -141,9 +141,16 @@ def test_one_wild_value_does_not_let_the_prior_flatten_a_slope(wells):
     assert abs(row["map"] - row["ml"]) < 0.05 * row["ml_se"]
 
 
-def test_many_covariates_for_the_rows_get_a_learned_scale(rng):
-    frame = pd.DataFrame(rng.normal(size=(200, 50))).add_prefix("x").assign(y=rng.random(200) < 0.5)
-    assert "learned" in bm.Logistic("y ~ .", sampler=POINT).fit(frame).record.prior
+def test_many_covariates_for_the_rows_are_shrunk_but_a_strong_one_is_not(rng):
+    frame = pd.DataFrame(rng.normal(size=(600, 50))).add_prefix("x")
+    frame["y"] = rng.random(600) < expit(2 * frame.x0)
+    summary = bm.Logistic("y ~ .", sampler=POINT).fit(frame).summary()
+    alone = bm.Logistic("y ~ x0", sampler=POINT).fit(frame).summary().loc["x0"]
+    assert (
+        abs(summary.loc["x0", "map"] - alone["ml"])
+        < alone["ml_se"]
+        < summary.loc["x0", "ml"] - alone["ml"]
+    )
 
 
 def test_an_indicator_has_the_same_prior_as_a_number_or_a_label():

@@ -33,10 +33,10 @@ from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.logistic import odds_table
 from bayes_maxent.families.regression import (
     Regression,
-    default_prior,
     open_formula,
     required_outcome,
 )
+from bayes_maxent.inference.default_prior import regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.feature_sets import (
@@ -45,7 +45,6 @@ from bayes_maxent.priors.feature_sets import (
     redundancy_notices,
     spread_of_ordinary,
 )
-from bayes_maxent.priors.prior import Prior
 from bayes_maxent.priors.scaling import Spread, informative
 from bayes_maxent.spec import ChoiceSpec
 
@@ -131,7 +130,7 @@ class Choice(Regression):
         coordinates = scaling.coordinates(
             subject="the coefficients of features orthonormalized within sets"
         )
-        prior = Prior.build(spec.prior, coordinates, default_prior(len(kept.names), counts.sum()))
+        prior = regression_prior(spec.prior, coordinates, likelihood, len(kept.names), counts.sum())
         family = cls(spec=spec, rows=rows, outcome=outcome, design=kept)
         return Prepared(
             family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices

@@ -17,10 +17,11 @@ from bayes_maxent.families import expectations
 from bayes_maxent.families.base import Parameter, Prepared, Simulator, Target
 from bayes_maxent.families.classifier import Classifier, utilities, with_classes
 from bayes_maxent.families.estimates import Estimates, labelled
-from bayes_maxent.families.regression import Scaled, default_prior, open_formula, required_outcome
+from bayes_maxent.families.regression import Scaled, open_formula, required_outcome
+from bayes_maxent.inference.default_prior import balanced_size, regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.softmax import Softmax
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.spec import LogisticSpec
 
 
@@ -49,8 +50,9 @@ class Logistic(Classifier):
         counts = np.eye(classes)[family.codes] * rows[[COUNT]].to_numpy()
         coordinates, mixing = _for_classes(scaled.coordinates, classes)
         likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
-        slopes = int((coordinates.groups != INTERCEPTS).sum())
-        prior = Prior.build(spec.prior, coordinates, default_prior(slopes, counts.sum()))
+        slopes = int((scaled.coordinates.groups != INTERCEPTS).sum())
+        size = balanced_size(counts.sum(axis=0))
+        prior = regression_prior(spec.prior, coordinates, likelihood, slopes, size)
         if prior.basis is None and classes > 2:
             prior = prior.rotated(mixing)
         problem = Problem(likelihood, coordinates, prior, np.zeros(likelihood.size))

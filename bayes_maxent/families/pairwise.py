@@ -19,11 +19,12 @@ from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families import network_summaries
 from bayes_maxent.families.base import Family, Parameter, Predictor, Prepared, Simulator, Target
 from bayes_maxent.families.estimates import Estimates, interval, labelled
+from bayes_maxent.inference.default_prior import balanced_size, regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.likelihoods.networks import Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.spec import PairwiseSpec
 
 type Method = Literal["exact", "pseudo"]
@@ -58,10 +59,13 @@ class Pairwise(Family):
                 return ExactPairwise.of(network, states, counts)
             return Tempered(PseudoPairwise.of(network, states, counts), 0.5)
 
+        # Each variable is in effect regressed on the others.
+        likelihood, slopes = likelihood_by(family.sampled_by), len(network.owners) - 2
+        size = float(np.mean([balanced_size(np.bincount(column, counts)) for column in states.T]))
         problem = Problem(
-            likelihood_by(family.sampled_by),
+            likelihood,
             coordinates,
-            Prior.build(spec.prior, coordinates),
+            regression_prior(spec.prior, coordinates, likelihood, slopes, size),
             np.zeros(network.pairs.shape[1]),
             exact=None if family.sampled_by == family.estimated_by else likelihood_by("exact"),
             diverging=family._with_empty_cells(states),

@@ -26,7 +26,7 @@ from bayes_maxent.priors.scaling import Spread, informative, unit_sizes
 
 CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
 _FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15, "product": 80}
-_KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_KNOT_QUANTILES = (0.2, 0.4, 0.6, 0.8)
 
 
 def default_classes(presences: float) -> list[str]:
@@ -76,12 +76,14 @@ def _informative(design: Design, rows: pd.DataFrame) -> tuple[Design, Spread]:
     return design.keeping([design.names[j] for j in columns]), spread
 
 
+def _even_mixture(rows: pd.DataFrame) -> Array:
+    """Weights that make presences and background count alike: the fit learns where both are."""
+    counts = rows[COUNT]
+    return counts.to_numpy() / counts.groupby(rows[PRESENT].to_numpy()).transform("sum").to_numpy()
+
+
 def _knots(rows: pd.DataFrame, name: str) -> list[float]:
-    """Quantiles of an even mixture of presences and background, where both have data."""
-    weights = (
-        rows[COUNT] / rows[COUNT].groupby(rows[PRESENT].to_numpy()).transform("sum").to_numpy()
-    )
-    values = rows[name].to_numpy()
+    values, weights = rows[name].to_numpy(), _even_mixture(rows)
     # A quantile that falls exactly between two rows must not be left to rounding error.
     knots = np.quantile(
         values, np.add(_KNOT_QUANTILES, 1e-9), weights=weights, method="inverted_cdf"
@@ -101,8 +103,8 @@ def class_of(name: str, design: Design) -> str:
 
 def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
     """As for any formula, except for hinges. Whitening those would make rough curves as likely as
-    smooth ones, so a variable's hinges only lose their linear trend and share one scale."""
-    counts = rows[COUNT].to_numpy()
+    smooth ones, so a variable's hinges only lose what x and x² explain, and share a scale."""
+    counts = _even_mixture(rows)
     ordinary = counts * is_ordinary(design, rows, counts)
     spread = spread_of_ordinary(design, features, ordinary, Spread.of(features, counts))
     is_hinge = np.array([class_of(name, design) == "hinge" for name in design.names])
@@ -116,12 +118,10 @@ def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
     order = np.argsort(np.concatenate([smooth, hinges]))
     transform = block_diag(own.transform, np.eye(len(hinges)))[np.ix_(order, order)]
     for block in {design.blocks[j] for j in hinges}:
-        (name,), columns = block, [j for j in hinges if design.blocks[j] == block]
-        if name in design.names:
-            linear = spread.root[:, design.names.index(name)]
-            transform[design.names.index(name), columns] = (
-                -linear @ spread.root[:, columns] / (linear @ linear)
-            )
+        columns = [j for j in hinges if design.blocks[j] == block]
+        trend = [j for j in smooth if design.blocks[j] == block]
+        explained = np.linalg.lstsq(spread.root @ transform[:, trend], spread.root[:, columns])[0]
+        transform[:, columns] -= transform[:, trend] @ explained
         transform[:, columns] /= np.linalg.norm(spread.root @ transform[:, columns])
     return replace(
         own, centre=spread.centre, transform=transform, units=unit_sizes(features, spread)

@@ -25,7 +25,7 @@ from bayes_maxent.priors.feature_sets import (
 )
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.priors.scaling import Spread, informative
-from bayes_maxent.spec import FormulaSpec, PriorFamily
+from bayes_maxent.spec import FormulaSpec
 
 MOST_SHOWN = 12
 
@@ -56,11 +56,6 @@ def required_outcome(spec: FormulaSpec) -> str:
             f"A {spec.model} formula needs an outcome, as in `outcome ~ {spec.formula}`."
         )
     return outcome
-
-
-def default_prior(slopes: int, n: float) -> PriorFamily:
-    """With many coefficients for the data, a fixed wide prior inflates them and under-covers."""
-    return "learned" if slopes >= 20 and n < 10 * slopes else "normal"
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ def posterior_mode(likelihood: Likelihood, prior: Prior, start: Array) -> Optimu
         return _lasso(target, near_zero)
     # A Student-t posterior can have a mode near zero and another near the ML estimate.
     return max(
-        (maximize(target, x, most_steps=1000) for x in (u, near_zero)), key=lambda o: o.value
+        (maximize(target, x, most_steps=1000, slow=0.9) for x in (u, near_zero)),
+        key=lambda o: o.value,
     )
 
 

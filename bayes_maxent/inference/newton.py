@@ -62,8 +62,10 @@ def line_search(
     return None
 
 
-def maximize(objective: Objective, start: Array, most_steps: int = 100) -> Optimum:
-    """The information is reused while steps converge fast, and is always fresh at the end."""
+def maximize(
+    objective: Objective, start: Array, most_steps: int = 100, slow: float = 0.03
+) -> Optimum:
+    """The information is reused until the decrement's ratio exceeds `slow`, and ends fresh."""
     point, (value, gradient) = start, objective.value_and_gradient(start)
     root, is_singular = factorize(objective.information(point))
     is_fresh, previous, converged = True, np.inf, False
@@ -71,7 +73,7 @@ def maximize(objective: Objective, start: Array, most_steps: int = 100) -> Optim
         step = cho_solve((root, False), gradient, check_finite=False)
         decrement = float(gradient @ step)
         converged = decrement <= tolerance(value)
-        if not is_fresh and (converged or decrement > 0.03 * previous):
+        if not is_fresh and (converged or decrement > slow * previous):
             root, is_singular = factorize(objective.information(point))
             is_fresh = True
             continue

@@ -89,7 +89,7 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
 
     # With a dense factor and a fixed prior, there is little left to tune but the step size.
     is_white = target.whitening.factor.ndim == 2 and not target.prior.is_hierarchical
-    accept = {"horseshoe": 0.95, "learned": 0.85}.get(target.prior.family, 0.8)
+    accept = {"horseshoe": 0.95, "learned": 0.9}.get(target.prior.family, 0.8)
     settings = Settings(spec.draws, spec.chains, spec.seed, 100 if is_white else 300, accept)
     is_costly = target.likelihood.work > _COSTLY
     settings = replace(

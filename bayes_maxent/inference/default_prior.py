@@ -1,0 +1,42 @@
+"""The default prior for an outcome that is regressed on features."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_maxent.inference.modes import stand_in
+from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
+from bayes_maxent.spec import PriorSpec
+
+_FEWEST_SLOPES = 15
+_ENOUGH_A_SLOPE = 25
+
+
+def balanced_size(counts: np.ndarray) -> float:
+    """The number of evenly split binary outcomes that tell as much as these class counts."""
+    return float(2 * (counts.sum() - counts @ counts / counts.sum()) / (len(counts) - 1))
+
+
+def regression_prior(
+    spec: PriorSpec, coordinates: Coordinates, likelihood: Likelihood, slopes: int, size: float
+) -> Prior:
+    """The stated prior, or a wide normal one if the data are ample for the number of slopes.
+
+    Otherwise a wide prior would inflate every coefficient, and its intervals would not cover.
+    The scale then comes from the data, with heavy tails so that a strong effect is not shrunk
+    along with many weak ones.
+    """
+    is_stated = spec.family or spec.scale or not spec.autoscale
+    if is_stated or slopes < _FEWEST_SLOPES or size >= _ENOUGH_A_SLOPE * slopes:
+        return Prior.build(spec, coordinates)
+    coordinates = replace(coordinates, standardized=None)  # stays independent of origin
+    learned = Prior.build(spec, coordinates, "learned")
+    scales = stand_in(likelihood, learned, np.zeros(likelihood.size))[1]
+    # The Student-t's SD is √2 times this, which makes up for treating the scale as known.
+    scale = float(f"{scales[learned.groups != INTERCEPTS][0]:.2g}")
+    prior = Prior.build(
+        spec.model_copy(update={"family": "student-t", "scale": scale}), coordinates
+    )
+    reason = "The scale was estimated from the data, which are few for so many coefficients"
+    return replace(prior, description=f"{prior.description}. {reason}")
