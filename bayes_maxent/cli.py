@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,6 +54,21 @@ def _load(path: Path, output: Path | None = None) -> "Fit":
 def _caveats(fit: "Fit") -> None:
     _say(*[fit.verdict] * (not fit.ok), *(f"{remark}." for remark in fit.remarks()))
     warnings.filterwarnings("ignore", message="DO NOT TRUST")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("bayes-maxent"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()

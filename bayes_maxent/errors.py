@@ -8,11 +8,12 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the mend."""
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
+def listing(names: Iterable[object], most: int = 8, last: str = ", ") -> str:
     """Join names with commas, cutting a long list short."""
     items = [str(name) for name in names]
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
+    if len(items) > most:
+        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+    return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -252,6 +252,7 @@ class Fit:
         return [
             self.verdict,
             self.family.description(),
+            f"Model: {self.family.equation()}",
             *prior,
             *(f"{remark}." for remark in self.remarks()),
         ]

@@ -12,9 +12,10 @@ import xarray as xr
 from bayes_maxent import storage
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.observations import column_hash
-from bayes_maxent.errors import listing
+from bayes_maxent.errors import InputError, listing
 from bayes_maxent.families.base import Family, Prepared
 from bayes_maxent.fit import Fit
+from bayes_maxent.inference.default_prior import widened
 from bayes_maxent.inference.existence import Divergence, maximum_likelihood
 from bayes_maxent.inference.modes import posterior_mode
 from bayes_maxent.inference.newton import Optimum
@@ -62,14 +63,15 @@ def find_modes(problem: Problem) -> Modes:
         else maximum_likelihood(likelihood, problem.coordinates, start)
     )
     if isinstance(outcome, Optimum):
+        prior = widened(prior, outcome)
         start, ml = outcome.point, to_user @ outcome.point
         ml_se = (
             np.linalg.norm(to_user @ outcome.covariance_factor(), axis=1)
             if problem.has_map
             else ml_se
         )
-    if not problem.exact:
-        target = Target.around_mode(likelihood, prior, start)
+    if not problem.exact or prior is not problem.prior:
+        target = Target.around_mode(problem.likelihood, prior, start)
     if problem.has_map and not prior.is_hierarchical:
         mode = prior.lam(
             (posterior_mode(likelihood, prior, start) if problem.exact else target.mode).point
@@ -104,6 +106,11 @@ def fit(prepared: Prepared) -> Fit:
         if (finer := family.refined(problem, posterior.lam.reshape(-1, len(modes.ml)))) is None:
             break
         family, problem = finer
+    if posterior is None and np.isnan([modes.ml, modes.map]).all():
+        raise InputError(
+            "Without a posterior there is no estimate: ML does not exist, and a prior with a "
+            "learned scale has no MAP. Sample, or set `prior: {family: normal}`."
+        )
     labels = [parameter.label for parameter in family.parameters]
     hashes = dict(
         zip(family.rows, threaded(column_hash, (c for _, c in family.rows.items())), strict=True)
@@ -116,7 +123,7 @@ def fit(prepared: Prepared) -> Fit:
         if isinstance(outcome, Optimum)
         else MaximumLikelihood(exists=False, diverging=[labels[j] for j in outcome.parameters]),
         diagnostics=posterior.diagnostics if posterior else None,
-        prior=problem.prior.description if problem.has_map else None,
+        prior=modes.target.prior.description if problem.has_map else None,
         notices=[
             *prepared.notices,
             *(posterior.notices if posterior else ()),
@@ -138,7 +145,8 @@ def fit(prepared: Prepared) -> Fit:
 def _prior_notices(problem: Problem, modes: Modes, labels: list[str]) -> list[str]:
     if problem.prior.is_hierarchical and problem.has_map:
         return [
-            "The MAP is not defined: with a learned scale, the posterior density has no highest "
+            "The MAP estimate is not defined: with a learned scale, the posterior density has no "
+            "highest "
             "point"
         ]
     is_pulled = np.abs(modes.map - modes.ml) > 2 * modes.ml_se

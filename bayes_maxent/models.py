@@ -51,6 +51,7 @@ class Model:
             Sources(Path(path).parent),
             [Path(path)],
         )
+        model.spec = model.spec.model_copy(update={"title": model.spec.title or Path(path).stem})
         return model
 
     def __repr__(self) -> str:
@@ -118,9 +119,9 @@ class Model:
 
         with serial_blas():
             prepared = self._prepare(data)
-        return calibrate(
-            prepared, self.spec.title or prepared.family.description(), replications, power
-        )
+            family, problem, modes = fitting.settle(prepared.family, prepared.problem)
+        problem = replace(problem, prior=modes.target.prior)
+        return calibrate(family, problem, replications, power)
 
 
 class Maxent(Model):

@@ -38,10 +38,7 @@ def predict_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table as it came, followed by the outputs; and notices."""
     outputs, reasons = _outputs(family, family.predictor(estimates), table)
-    notices = [
-        f"{counted(n, 'row')} {'has' if n == 1 else 'have'} no prediction: {why}"
-        for why, n in reasons.items()
-    ]
+    notices = _notices(reasons, "row")
     taken, renamed = set(map(folded, table.frame.columns)), {}
     for output in outputs.columns:
         name = output
@@ -76,7 +73,7 @@ def predict_layers(
         raise InputError(
             f"There is no layer for {listing(absent)}. Name each GeoTIFF after its variable."
         )
-    predict, unseen = family.predictor(estimates), Counter[str]()
+    predict, unseen, novel = family.predictor(estimates), Counter[str](), [0]
     unwanted = ("ml", "map") if len(estimates.draws) else ("mean", "lower", "upper")
 
     def bands(cells: pd.DataFrame) -> pd.DataFrame:
@@ -84,14 +81,18 @@ def predict_layers(
         unseen.update(
             {why.split(", such as")[0]: n for why, n in reasons.items() if "missing" not in why}
         )
+        if "mess" in outputs:
+            novel[0] += int((outputs["mess"] < 0).sum())
         return outputs[[name for name in outputs if name.split("[")[0] not in unwanted]]
 
     with open_layers({name: layers[name] for name in family.inputs}) as opened:
         opened.write_map(bands, path, inputs)
-    return [
-        f"{counted(n, 'cell')} {'has' if n == 1 else 'have'} no prediction: {why}"
-        for why, n in unseen.items()
-    ]
+    beyond = f"The map extrapolates in {counted(novel[0], 'cell')}, where MESS is negative"
+    return _notices(unseen, "cell") + [beyond] * (novel[0] > 0)
+
+
+def _notices(reasons: Reasons, noun: str) -> list[str]:
+    return [f"No prediction for {counted(n, noun)}: {why}" for why, n in reasons.items()]
 
 
 def _layers_in(folder: Path, family: Family) -> dict[str, PathLike]:

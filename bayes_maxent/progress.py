@@ -28,7 +28,8 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             from rich.console import Console
             from rich.progress import Progress
 
-            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            console = Console(stderr=True, force_jupyter=False, force_terminal=True)
+            bar = stack.enter_context(Progress(console=console, transient=True))
             bar.add_task(label, total=total)
         bar.update(bar.task_ids[0], completed=done)
 

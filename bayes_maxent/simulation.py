@@ -38,8 +38,9 @@ def simulate(
     family: Family, lam: Array, n: int | None, rng: np.random.Generator, given: str | None = None
 ) -> pd.DataFrame:
     """One row an individual. With `weights` in the model that column is all ones, so it refits."""
-    if n is not None and n < 1:
-        raise InputError(f"The number of rows must be positive, not {n}.")
+    if n is not None and (n < 1 or n % 1):
+        raise InputError(f"The number of rows must be a positive whole number, not {n}.")
+    n = n and int(n)
     limits.require(n or family.n or 0, _MOST_ROWS, "rows to simulate", "Ask for fewer with n.")
     family = family.exact_at(lam)
     template = family.template(n, _MOST_ROWS, rng)

@@ -25,7 +25,7 @@ def test_a_page(page, tmp_path, monkeypatch):
             code + "sampler: {method: none}" * ("sampler" not in code)
         )
         model = bm.Model.from_file(path)
-        if model.spec.data.startswith("data/"):
+        if all(file.exists() for file in model.files()):
             assert model.fit().ok
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

@@ -108,6 +108,8 @@ BAD = {
     r"not a plain number": lambda f: f.assign(arsenic=f.arsenic.astype(str) + " mg"),
     r"2 columns named 'arsenic'": lambda f: pd.concat([f, f.arsenic], axis=1),
     r"'switch' is 'no' in every row": lambda f: f.assign(switch="no"),
+    r"Row 202 of data.csv holds totals": lambda f: pd.concat([f, f[:1].assign(switch="Total")]),
+    r"'Côte.' in row 7, and 'Côte' elsewhere": lambda f: changed(f, "région", "Côte."),
     r"no rows": lambda f: f.head(0),
     r"no column 'arsenic'. Did you mean 'arsenik'": lambda f: f.rename(
         columns={"arsenic": "arsenik"}
@@ -201,6 +203,12 @@ def test_csv_output_holds_no_formulas(tmp_path):
         "arsenic**2",
         "arsenic +",
         "log(région)",
+        "2:arsenic",
+        "I(région == 'Cote')",
+        "I(arsenic == 'high')",
+        "C(education) + I(education == 2)",
+        "C(région, levels=['Île', 'None'])",
+        "Intercept",
     ],
 )
 def test_a_formula_is_not_code(clean, term):
@@ -273,3 +281,27 @@ def test_past_a_limit_it_refuses_under_a_memory_cap(keys, tmp_path, rng):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31)),
     )
     assert (done.returncode, "the limit is" in done.stderr) == (2, True), done.stderr
+
+
+def test_labels_that_merely_look_like_answers_stay_apart(clean):
+    found = fit(clean.assign(g=["F", "N", "T", "T"] * 50, sex=["F", "M"] * 100), "switch ~ g + sex")
+    assert list(found.summary().index) == ["Intercept", "g[T.N]", "g[T.T]", "sex[T.M]"]
+    with pytest.warns(bm.FitWarning, match="unseen label"):
+        assert (
+            found.predict(pd.DataFrame({"g": ["Y", "F"], "sex": ["F", "no"]}))["map"].isna().all()
+        )
+
+
+@pytest.mark.parametrize(
+    "term", ["I(word == 'Yes')", "I(flag == 1)", "I(flag == True)", "flag", "C(code, Treatment(2))"]
+)
+def test_ways_to_write_an_indicator_agree(clean, term):
+    flag = clean.education > 0
+    frame = clean.assign(flag=flag, word=np.where(flag, "Yes", "No"), code=2 - flag)
+    expected = fit(frame, "switch ~ I(education > 0)").summary()["map"]
+    np.testing.assert_allclose(fit(frame, f"switch ~ {term}").summary()["map"], expected)
+
+
+def test_dates_never_become_categories(clean):
+    with pytest.raises(bm.InputError, match="date or a duration"):
+        fit(clean.assign(day=pd.to_timedelta(clean.education, "D")), "switch ~ day")

@@ -146,11 +146,8 @@ def test_many_covariates_for_the_rows_are_shrunk_but_a_strong_one_is_not(rng):
     frame["y"] = rng.random(600) < expit(2 * frame.x0)
     summary = bm.Logistic("y ~ .", sampler=POINT).fit(frame).summary()
     alone = bm.Logistic("y ~ x0", sampler=POINT).fit(frame).summary().loc["x0"]
-    assert (
-        abs(summary.loc["x0", "map"] - alone["ml"])
-        < alone["ml_se"]
-        < summary.loc["x0", "ml"] - alone["ml"]
-    )
+    assert abs(summary.loc["x0", "map"] - alone["ml"]) < alone["ml_se"]
+    assert summary["map"][2:].std() < 0.9 * summary["ml"][2:].std()
 
 
 def test_an_indicator_has_the_same_prior_as_a_number_or_a_label():
@@ -210,3 +207,30 @@ def test_the_two_claims_disagree_only_on_what_the_model_lacks(rng):
             3.29 * own.sem(), rel=0.25
         )
     assert list(table["difference_lower"] > 0) == [False, True]
+
+
+def test_the_marginal_effect_across_a_step_is_that_of_one_more(wells):
+    fit = bm.Logistic("switch ~ I(education > 0) + arsenic * distance", sampler=POINT).fit(wells)
+    change = (
+        fit.predict(wells.assign(education=wells.education + 1))["ml"] - fit.predict(wells)["ml"]
+    )
+    assert fit.quantity("marginal_effects", variables=["education"])["ml"].item() == pytest.approx(
+        change.mean()
+    )
+    assert list(fit.quantity("odds_ratios")["stands_alone"]) == [True, False, False, False]
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "mostly zero"])
+def test_the_default_prior_stays_weak_for_a_very_skewed_variable(kind, rng):
+    x = rng.lognormal(0, 2.5, 3000)
+    if kind == "mostly zero":
+        x = np.append(1e5, rng.exponential(2, 2999) * (rng.random(2999) < 0.04))
+    frame = pd.DataFrame({"x": x, "y": rng.random(3000) < expit(x - 1)})
+    row = bm.Logistic("y ~ x", sampler=POINT).fit(frame).summary().loc["x"]
+    assert abs(row["map"] - row["ml"]) < 0.25 * row["ml_se"]
+
+
+def test_a_fit_that_would_have_no_estimate_is_refused():
+    model = bm.Logistic("y ~ x", prior={"family": "horseshoe"}, sampler=POINT)
+    with pytest.raises(bm.InputError, match="no estimate"):
+        model.fit(pd.DataFrame({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}))

@@ -91,7 +91,7 @@ def test_hierarchical_posterior_matches_a_weighted_prior_sample(family, rng):
     ).fit()
     assert_posterior(fit, mean, np.sqrt(weights @ (lam - mean) ** 2))
     assert fit.summary()["map"].isna().all()
-    assert "MAP is not defined" in fit.notices[0]
+    assert "MAP estimate is not defined" in fit.notices[0]
 
 
 @pytest.mark.parametrize("ends", [(0, 100), (-1e6, 1e6), LINE])
@@ -257,3 +257,9 @@ def test_data_outside_the_support_are_refused():
 def test_simulation_at_a_given_lambda(formula, ends, lam, truth):
     drawn = bm.Maxent(formula, support=interval("x", *ends)).simulate(lam, 50_000)
     assert stats.kstest(drawn["x"], truth.cdf).pvalue > 0.001
+
+
+def test_a_listed_value_matches_despite_rounding():
+    fit = bm.Maxent("x", support={"x": {"values": np.arange(0, 1, 0.1)}}, moments={"x": 0.45}).fit()
+    rows = pd.DataFrame({"x": np.float32([0.3, 0.7, 0.35])})
+    np.testing.assert_allclose(fit.predict(rows)["ml"], [0.1, 0.1, 0])

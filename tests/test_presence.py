@@ -87,7 +87,9 @@ def test_swd_files_equal_one_table_and_minus_9999_is_missing(sites):
 
 @pytest.mark.parametrize(("presences", "classes"), [(5, 1), (12, 2), (20, 3), (100, 4)])
 def test_features_grow_with_the_presences(sites, presences, classes):
-    fit = bm.Presence("presence ~ rain + height", sampler=POINT).fit(sites[116 - presences :])
+    fit = bm.Presence("presence ~ rain + height", prior={"family": "normal"}, sampler=POINT).fit(
+        sites[116 - presences :]
+    )
     assert len(fit.family.classes) == classes
 
 
@@ -123,11 +125,11 @@ def test_a_category_missing_from_a_fold_is_counted_and_not_scored(sites):
         soil=np.where(sites.index == 0, "rare", np.where(sites.index % 2, "a", "b")),
     )
     table = (
-        bm.Presence("presence ~ rain + soil", validation={"column": "fold"}, **LINEAR)
+        bm.Presence("presence ~ rain + soil", validation={"column": "fold"}, features=["linear"])
         .fit(sites)
         .quantity("validation")
     )
-    assert list(table["unpredictable"]) == [1, 0, 0]
+    assert list(table["unpredictable_sites"]) == [1, 0, 0]
 
 
 def test_auc_matches_scikit_learn(rng):

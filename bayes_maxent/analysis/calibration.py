@@ -9,7 +9,8 @@ from scipy.stats import binom, chisquare
 
 from bayes_maxent.arrays import Array, serial_blas
 from bayes_maxent.errors import InputError
-from bayes_maxent.families.base import Prepared
+from bayes_maxent.families.base import Family
+from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import prior_draws, sample
 from bayes_maxent.inference.whitening import Target
 from bayes_maxent.likelihoods.base import Tempered
@@ -78,9 +79,9 @@ class Calibration:
         )
 
 
-def calibrate(prepared: Prepared, title: str, replications: int, power: float) -> Calibration:
+def calibrate(family: Family, problem: Problem, replications: int, power: float) -> Calibration:
     """The prior and the design stay those of the real data."""
-    problem, spec = prepared.problem, prepared.family.spec.sampler
+    spec, title = family.spec.sampler, family.spec.title or family.description()
     if not problem.has_posterior:
         raise InputError("Calibration needs a posterior, and this model has none.")
     if replications < 20 or not 0 < power < np.inf:
@@ -104,7 +105,7 @@ def calibrate(prepared: Prepared, title: str, replications: int, power: float) -
             ranks.append((_spaced(posterior.lam) < problem.prior.lam(u)).sum(axis=0))
             failed += not posterior.diagnostics.ok
             report(number + 1)
-    names = [parameter.label for parameter in prepared.family.parameters]
+    names = [parameter.label for parameter in family.parameters]
     return Calibration(title, problem.prior.description, pd.DataFrame(ranks, columns=names), failed)
 
 

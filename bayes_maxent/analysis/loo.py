@@ -38,6 +38,9 @@ class Loo:
     def unreliable(self) -> int:
         return int(self.pointwise["count"][self.pointwise["pareto_k"] > GOOD_K].sum())
 
+    def __repr__(self) -> str:
+        return self.summary().to_string(index=False, float_format="{:.2f}".format)
+
     def summary(self) -> pd.DataFrame:
         worst = self.pointwise["pareto_k"].max()
         return pd.DataFrame(

@@ -18,6 +18,7 @@ from bayes_maxent.errors import InputError
 type Kinds = dict[str, list[str] | None]
 
 _TRUTH = {"no": 0, "false": 0, "n": 0, "f": 0, "yes": 1, "true": 1, "y": 1, "t": 1}
+_ANSWERS = ({"no", "yes", "n", "y"}, {"false", "true", "f", "t"}, {"no", "yes", "false", "true"})
 _NOT_LABELS = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "#N/A", "?"}
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]?\s*[+-]?\d[\d.,:/ -]*\D{0,8}")
 
@@ -46,7 +47,9 @@ def match_label(text: str, levels: list[str], exact: bool = False) -> int:
     """The position of the level that `text` means, or -1."""
     if text in levels:
         return levels.index(text)
-    for meaning in (_number, *(() if exact else (folded, _truth))):
+    is_answer = len(levels) == 2 and set(map(_truth, levels)) == {0, 1}
+    meanings = [_number] if exact else [_number, folded, *[_truth] * is_answer]
+    for meaning in meanings:
         matches = [i for i, level in enumerate(levels) if meaning(level) == meaning(text)]
         if len(matches) == 1:
             return matches[0]
@@ -68,6 +71,7 @@ class Reader:
 
     table: Table
     categorical: Collection[str] = ()
+    numeric: Collection[str] = ()  # where yes and no should be 1 and 0
 
     def read(self, names: Iterable[str]) -> pd.DataFrame:
         names = list(dict.fromkeys(names))
@@ -115,7 +119,10 @@ class Reader:
         return folded(name) in map(folded, self.categorical)
 
     def _distinct(self, name: str) -> tuple[Array, list[str]]:
-        codes, values = pd.factorize(self.table.column(name), use_na_sentinel=False)
+        try:
+            codes, values = pd.factorize(self.table.column(name), use_na_sentinel=False)
+        except TypeError:
+            raise InputError(f"Column {name!r} must hold one number or label a cell.") from None
         tidy = [
             "" if absent else label(v) for v, absent in zip(values, pd.isna(values), strict=True)
         ]
@@ -140,6 +147,9 @@ class Reader:
         cells = self.table.column(name)
         if not must_be_numbers and (self._is_listed(name) or cells.dtype == "category"):
             return self.labels(name)
+        if cells.dtype.kind in "mM":
+            problem = "which is a date or a duration. Make it a number, such as days since a start."
+            raise self.refuse(name, cells.notna().to_numpy(), problem)
         values = plain_numbers(cells)
         if values is None or (self.table.separator not in ("", ",") and "," in self._marks):
             if not isinstance(cells.dtype, pd.StringDtype):
@@ -178,24 +188,17 @@ class Reader:
         problem = "which could have decimals or thousands. Save it without thousands separators."
         raise self.refuse(name, unclear, problem)
 
-    def _words(self, name: str) -> pd.Categorical:
+    def _words(self, name: str) -> Array | pd.Categorical:
         codes, texts = self._distinct(name)
+        words = {text.casefold() for text in texts} - (MISSING - {"none"})
+        if any(words <= kind for kind in _ANSWERS) and len({_TRUTH[word] for word in words}) == 2:
+            return self._answers(name, codes, texts)
         levels = [text for text in texts if text and text not in _NOT_LABELS]
         if "NA" in texts and all(re.fullmatch("[A-Z]{2}", level) for level in levels):
-            is_answer = any(level.casefold() in _TRUTH for level in levels) and len(levels) < 2
-            levels += [] if is_answer else ["NA"]  # among country codes it is Namibia
-        if all(
-            text.casefold() in _TRUTH or text.casefold() in MISSING - {"none"} for text in levels
-        ):
-            texts = [text.casefold() for text in texts]
-            levels = [text for text in texts if text in _TRUTH]
-            if len({_TRUTH[level] for level in levels}) < len(set(levels)) and len(set(levels)) > 2:
-                texts = [("no", "yes")[_TRUTH[text]] if text in _TRUTH else text for text in texts]
-                levels = ["no", "yes"]
-            return self._categorical(name, codes, texts, sorted(levels))
+            levels.append("NA")  # among country codes it is Namibia
         seen: dict[str, str] = {}
         for level in levels:
-            if (first := seen.setdefault(folded(level), level)) != level:
+            if (first := seen.setdefault(folded(level).rstrip("."), level)) != level:
                 problem = (
                     f"and {first!r} elsewhere. Spell them alike, or if they differ, "
                     "list the column under `categorical`."
@@ -207,3 +210,13 @@ class Reader:
             )
             raise self.refuse(name, codes == texts.index(levels[0]), problem)
         return self._categorical(name, codes, texts, sorted(levels))
+
+    def _answers(self, name: str, codes: Array, texts: list[str]) -> Array | pd.Categorical:
+        """Yes and no, however they are spelled."""
+        truths = np.array([_TRUTH.get(text.casefold(), -1) for text in texts])
+        if name in self.numeric:
+            return np.where(truths < 0, np.nan, truths)[codes]
+        spellings = [[text for text in texts if _TRUTH.get(text.casefold()) == v] for v in (0, 1)]
+        is_consistent = all(len(own) == 1 for own in spellings)
+        levels = [own[0] for own in spellings] if is_consistent else ["no", "yes"]
+        return pd.Categorical.from_codes(truths[codes], levels)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data import formulas
 from bayes_maxent.data.columns import Kinds, kinds_of
 from bayes_maxent.data.observations import COUNT, individuals
-from bayes_maxent.errors import InputError
+from bayes_maxent.errors import InputError, suggestion
 
 INTERCEPT = "Intercept"
 
@@ -42,8 +43,8 @@ class Design(BaseModel):
             alone = [factor for term in learners for factor in term.factors]
             needed = [type(learners[0])([f]) for f in dict.fromkeys(alone)]
             needed = [term for term in needed if formulas.usage([term]).learns]
-            learned = _plain(_evaluate(needed, {}, sample).model_spec.transform_state)
-        layout = _evaluate(terms, learned, rows.head(1)).model_spec
+            learned = _plain(_evaluate(needed, {}, sample[list(kinds)]).model_spec.transform_state)
+        layout = _evaluate(terms, learned, rows.head(1)[list(kinds)]).model_spec
         variables = {
             layout.column_names[position]: sorted(formulas.usage([term]).columns)
             for term, positions in layout.term_indices.items()
@@ -61,6 +62,15 @@ class Design(BaseModel):
     @property
     def blocks(self) -> list[frozenset[str]]:
         return [frozenset(columns) for columns in self.variables.values()]
+
+    def stands_alone(self) -> list[bool]:
+        """For each feature: whether it can change while all the others stay fixed."""
+        sizes = Counter(self.blocks)
+        uses = Counter(name for block in sizes for name in block)
+        return [
+            all(uses[name] == 1 and (sizes[block] == 1 or self.kinds[name]) for name in block)
+            for block in self.blocks
+        ]
 
     @property
     def inputs(self) -> Kinds:
@@ -91,7 +101,7 @@ class Design(BaseModel):
                     **{name: pd.Categorical(levels[:1] * len(rows), levels) if levels else 1.0}
                 )
         for part in slices(*matrix.shape, cells=10_000_000):
-            block = _evaluate(self._terms, self.learned, rows.iloc[part])
+            block = _evaluate(self._terms, self.learned, rows.iloc[part][list(self.kinds)])
             positions = pd.Index(block.model_spec.column_names).get_indexer(self.names)
             matrix[part] = np.asarray(block)[:, positions]
         return matrix
@@ -114,9 +124,20 @@ def _check_kinds(terms: Any, used: formulas.Usage, kinds: Kinds) -> None:
     for name in used.as_numbers:
         if levels := kinds[name]:
             raise InputError(
-                f"The formula does arithmetic on {name!r}, which holds labels such as "
-                f"{levels[0]!r}."
+                f"The formula takes {name!r} as a number, but it holds labels. Compare it with "
+                f"text, as in I({name} == {levels[0]!r})."
             )
+    for name, text in used.labels:
+        if text not in (levels := kinds[name] or []):
+            hint = suggestion(text, levels) if levels else "It holds numbers."
+            raise InputError(
+                f"The formula compares {name!r} with {text!r}, which is not one of its labels. "
+                f"{hint}"
+            )
+    if both := sorted(set(used.calls) & set(kinds)):
+        raise InputError(
+            f"The formula uses {both[0]!r} as a column and as a function. Rename the column."
+        )
     widths = {name: len(levels or "1") for name, levels in kinds.items()}
     for name, width in widths.items():
         limits.require(width, limits.LEVELS, f"labels in {name!r}", "Is it an identifier?")
@@ -129,7 +150,7 @@ def _evaluate(terms: Any, learned: dict[str, Any], rows: pd.DataFrame) -> Any:
     spec = ModelSpec(formula=terms, transform_state=state, na_action="ignore", output="numpy")
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return spec.get_model_matrix(rows.reset_index(drop=True), context=formulas.FUNCTIONS)
+            return spec.get_model_matrix(rows.reset_index(drop=True), context=formulas.CONTEXT)
     except (FormulaicError, ValueError, TypeError) as error:
         raise InputError(f"The formula cannot be evaluated: {error}") from error
 

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from formulaic.parser.types import Factor, Token
 from formulaic.transforms import TRANSFORMS, stateful_transform
 from scipy import special
 
+from bayes_maxent.data.columns import label
 from bayes_maxent.errors import InputError
 
 
@@ -22,6 +24,12 @@ from bayes_maxent.errors import InputError
 def _spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
     options.setdefault("extrapolation", "extend")  # new rows may lie beyond the data
     return TRANSFORMS["bs"](x, *args, _state=_state, **options)
+
+
+def _treatment(base: object = None, reference: object = None) -> Any:
+    """Labels are text, also where they were numbers."""
+    named = [label(level) for level in (base, reference) if level is not None]
+    return TRANSFORMS["contr"].treatment(*named)
 
 
 _NUMPY = [
@@ -46,6 +54,11 @@ FUNCTIONS: dict[str, Any] = {
     "hinge": lambda x, knot: np.maximum(x - knot, 0),
     "bs": _spline,
 }
+_CONTRASTS = {
+    "Treatment": _treatment,
+    "contr": SimpleNamespace(treatment=_treatment, sum=TRANSFORMS["Sum"]),
+}
+CONTEXT = FUNCTIONS | _CONTRASTS
 LEARNING = {"poly", "bs", "cr", "cc", "scale", "center"}
 _CALLABLE = {*FUNCTIONS, *LEARNING, "I", "C", "contr.treatment", "contr.sum", "Treatment", "Sum"}
 _CALLABLE |= {f"np.{name}" for name in _NUMPY}
@@ -65,15 +78,17 @@ class Usage:
     as_numbers: tuple[str, ...] = ()
     constants: tuple[float, ...] = ()
     learns: bool = False
+    steps: tuple[str, ...] = ()  # columns along which the expression jumps
+    labels: tuple[tuple[str, str], ...] = ()  # columns, and the text that they are compared with
+    calls: tuple[str, ...] = ()
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            tuple(dict.fromkeys(self.columns + other.columns)),
-            self.as_labels + other.as_labels,
-            self.as_numbers + other.as_numbers,
-            self.constants + other.constants,
-            self.learns or other.learns,
-        )
+        joined = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        joined |= {
+            "columns": tuple(dict.fromkeys(joined["columns"])),
+            "learns": bool(joined["learns"]),
+        }
+        return Usage(**joined)
 
 
 def quoted(name: str) -> str:
@@ -106,6 +121,10 @@ def parse(features: str) -> Any:
     # R's names, such as Sepal.Length, would otherwise be read as attributes.
     text = _DOTTED.sub(lambda match: f"`{match[1]}`" if match[1] else match[0], features)
     _check_operators(_tokens(text), features)
+    if reserved := re.search(r"`(0|1|Intercept)`|(?<![\w`.])(Intercept)(?![\w`.])", text):
+        raise InputError(
+            f"A formula cannot use a column named {reserved[1] or reserved[2]!r}. Rename it."
+        )
     try:
         formula = Formula(text, _parser=DefaultFormulaParser(feature_flags=set()))
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
@@ -153,6 +172,8 @@ def _factor_usage(factor: Factor) -> Usage:
     if factor.eval_method is Factor.EvalMethod.LOOKUP:
         return Usage((factor.expr,))
     if factor.eval_method is Factor.EvalMethod.LITERAL:
+        if factor.expr != "1":
+            raise InputError(f"In a formula, multiply by {factor.expr} inside I( ).")
         return Usage()
     names: dict[str, str] = {}
 
@@ -204,27 +225,34 @@ def _node_usage(node: ast.expr, names: dict[str, str]) -> Usage:
             return of(node.operand)
         case ast.BinOp() if isinstance(node.op, _ARITHMETIC + _LOGIC):
             found = of(node.left, node.right)
+            if isinstance(node.op, ast.Mod | ast.FloorDiv):
+                found += Usage(steps=found.columns)
             is_power = isinstance(node.op, ast.Pow) and not found.columns
             if not is_power or (len(found.constants) < 3 and abs(found.constants[-1]) < 100):
                 return found
+        case ast.Compare(
+            left=ast.Name() as column, comparators=[ast.Constant(value=str() as text)]
+        ):
+            if isinstance(node.ops[0], ast.Eq | ast.NotEq):
+                (name,) = of(column).columns
+                return Usage((name,), labels=((name, text),))
         case ast.Compare(comparators=[other]):
-            found = of_options(node.left, other)
-            is_match = isinstance(node.ops[0], ast.Eq | ast.NotEq) and isinstance(
-                node.left, ast.Name
-            )
-            return Usage(found.columns, constants=found.constants) if is_match else found
+            found = of(node.left, other)
+            return found + Usage(steps=found.columns)
         case ast.Call() if (function := ast.unparse(node.func)) in _CALLABLE:
             keywords = [keyword.value for keyword in node.keywords]
-            if any(not k.arg or k.arg.startswith("_") or k.arg == "out" for k in node.keywords):
+            if any(k.arg in (None, "out", "levels") or str(k.arg)[0] == "_" for k in node.keywords):
                 raise _forbidden(ast.unparse(node))
-            if function == "C" and node.args and isinstance(node.args[0], ast.Name):
+            called = Usage(calls=(function.split(".")[0],))
+            if function == "C":
+                if not (node.args and isinstance(node.args[0], ast.Name)):
+                    raise InputError("In a formula, C() takes a column. Write I(x > 0) instead.")
                 columns = of(node.args[0]).columns
-                return Usage(columns, as_labels=columns) + of_options(*node.args[1:], *keywords)
+                return Usage(columns, columns) + of_options(*node.args[1:], *keywords) + called
             _check_sizes(node, function)
-            found = of_options(*node.args, *keywords)
             is_raw = any(k.arg == "raw" and getattr(k.value, "value", 0) for k in node.keywords)
-            if function != "C":
-                return found + Usage(learns=function in LEARNING and not is_raw)
+            learns = function in LEARNING and not is_raw
+            return of_options(*node.args, *keywords) + called + Usage(learns=learns)
     raise _forbidden(ast.unparse(node))
 
 

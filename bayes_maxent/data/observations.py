@@ -48,7 +48,7 @@ def complete(rows: pd.DataFrame, noun: str = "row") -> tuple[pd.DataFrame, list[
     gaps = rows.isna()
     incomplete = gaps.any(axis=1).to_numpy()
     names = ["the weight" if name == COUNT else name for name in rows.columns[gaps.any()]]
-    reason = f"{listing(names)} {'is' if len(names) == 1 else 'are'} missing"
+    reason = f"{'a value of ' * (len(names) > 1)}{listing(names, last=' or ')} is missing"
     keep = ~incomplete & (rows[COUNT] > 0).to_numpy()
     if not keep.any():
         raise InputError(f"No {noun}s are left to fit: {reason if names else 'all weights are 0'}.")

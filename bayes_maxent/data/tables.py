@@ -94,7 +94,18 @@ def read_table(source: TableLike, wanted: Sequence[str] = ()) -> Table:
             raise InputError(f"{path.name} cannot be read as a table: {error}") from error
     if table.frame.empty:
         raise InputError(f"There are no rows in {table.source}.")
+    if isinstance(source, str | Path):
+        _refuse_totals(table)
     return table
+
+
+def _refuse_totals(table: Table) -> None:
+    first = table.frame.iloc[:, 0]
+    if (
+        folded(first.iloc[-1]) in ("total", "totals", "grand total")
+        and (first == first.iloc[-1]).sum() == 1
+    ):
+        raise InputError(f"Row {first.index[-1]} of {table.source} holds totals. Remove it.")
 
 
 def _read_parquet(path: Path, wanted: Sequence[str]) -> Table:

@@ -271,7 +271,7 @@ class Choice(Regression):
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
         """exp(λ): the factor on an alternative's odds against another, per unit of a feature."""
-        return odds_table(estimates, self.parameters, np.ones(len(self.parameters), bool))
+        return odds_table(estimates, self.parameters, self.design)
 
     def _over_sets[R](self, lams: Array, reduce: Callable[[slice, Array], R]) -> list[R]:
         def of(part: slice) -> R:

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data.columns import as_labels, match_label
+from bayes_maxent.data.columns import as_labels, label, match_label
 from bayes_maxent.data.observations import COUNT
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families import expectations
@@ -177,7 +177,7 @@ class Classifier(Regression):
                         contrast.ends(chunk), chunk[COUNT].to_numpy(), centre
                     )
             table = estimates.summarize(effects / contrast.size)
-            span = float(self.sample[contrast.name].std()) if contrast.step else 1.0
+            span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
             outcomes = [f"P({self.outcome} = {k})" for k in self.shown]
             tables.append(
                 labelled(
@@ -236,19 +236,19 @@ class Classifier(Regression):
         }
         numeric = [name for name in self._variables(estimates, None) if not self.levels(name)][:3]
         for name in numeric:
-            for label, ends in {
+            for part, ends in {
                 "lowest tenth": (0, 0.1),
                 "middle fifth": (0.4, 0.6),
                 "highest tenth": (0.9, 1),
             }.items():
-                subsets[f"the {label} of {name}"] = _between(name, *template[name].quantile(ends))
+                subsets[f"the {part} of {name}"] = _between(name, *template[name].quantile(ends))
         factors = [name for name in self._variables(estimates, None) if self.levels(name)][:2]
         if factors and len(factors) + len(numeric) > 1:
             other = [*factors[1:], *numeric][0]
             subsets |= _cells(template, factors[0], other)
         return lambda rows: {
-            f"share of {k} in {label}": (rows[self.outcome][chosen(rows)] == k).mean()
-            for label, chosen in subsets.items()
+            f"share of {k} in {where}": (rows[self.outcome][chosen(rows)] == k).mean()
+            for where, chosen in subsets.items()
             for k in self.shown[:3]
         }
 
@@ -262,16 +262,15 @@ def _cells(
 ) -> dict[str, Callable[[pd.DataFrame], pd.Series]]:
     """One cell of two variables, which shows an interaction that the formula lacks."""
     level = template[factor].mode().iloc[0]
+    first = f"rows with {factor} = {label(level)}"
     if template[other].dtype == "category" or template[other].nunique() == 2:
         second = template[other].mode().iloc[0]
         return {
-            f"rows with {factor} = {level} and {other} = {second}": lambda rows: (
+            f"{first} and {other} = {label(second)}": lambda rows: (
                 (rows[factor] == level) & (rows[other] == second)
             )
         }
     median = template[other].median()
     return {
-        f"rows with {factor} = {level} and high {other}": lambda rows: (
-            (rows[factor] == level) & (rows[other] >= median)
-        )
+        f"{first} and high {other}": lambda rows: (rows[factor] == level) & (rows[other] >= median)
     }

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data import formulas
-from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.columns import Kinds, Reader, label
 from bayes_maxent.data.design import INTERCEPT
 from bayes_maxent.data.observations import COUNT, open_data
 from bayes_maxent.data.tables import Sources
@@ -211,6 +211,7 @@ class Generative(Classifier):
         return simulate
 
     def class_simulator(self, template: pd.DataFrame, given: str) -> Simulator:
+        given = label(given)
         if given not in self.classes:
             raise InputError(f"{given!r} is not a class. Choose from: {listing(self.classes)}.")
         return self.simulator(template, given)

@@ -107,8 +107,7 @@ class Logistic(Classifier):
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
         """exp(λ): the factor on the odds against the reference, for one unit of each feature."""
-        is_slope = np.tile([bool(block) for block in self.design.blocks], len(self.classes) - 1)
-        return odds_table(estimates, self.parameters, is_slope)
+        return odds_table(estimates, self.parameters, self.design)
 
     def balance(self, estimates: Estimates) -> pd.DataFrame:
         """The balance equations: observed minus fitted feature sums in each class, over n."""
@@ -137,14 +136,15 @@ class Logistic(Classifier):
         return labelled(estimates.summarize(totals[:, 1:]), **labels, observed=totals[:, 0])
 
 
-def odds_table(estimates: Estimates, parameters: list[Parameter], chosen: Array) -> pd.DataFrame:
+def odds_table(estimates: Estimates, parameters: list[Parameter], design: Design) -> pd.DataFrame:
     """`median` stands where other tables have the mean, which a ratio's long tail would inflate."""
-    logs = estimates.stack.T[chosen]
-    table = estimates.summarize(logs).rename(columns={"mean": "median"})
+    table = estimates.summarize(estimates.stack.T).rename(columns={"mean": "median"})
     if len(estimates.draws):
-        table["median"] = np.median(logs[:, 2:], axis=1)
+        table["median"] = np.median(estimates.draws, axis=0)
     with np.errstate(over="ignore"):
-        return labelled(np.exp(table), feature=np.array([p.label for p in parameters])[chosen])
+        table = labelled(np.exp(table), feature=[parameter.label for parameter in parameters])
+    table["stands_alone"] = np.resize(design.stands_alone(), len(table))
+    return table[np.resize(list(map(bool, design.blocks)), len(table))].reset_index(drop=True)
 
 
 def _for_classes(single: Coordinates, classes: int) -> tuple[Coordinates, Array]:

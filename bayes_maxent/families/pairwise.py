@@ -50,7 +50,9 @@ class Pairwise(Family):
         coordinates = Coordinates(
             network.conversion(family.network),
             np.where(network.pairs[0] == 0, INTERCEPTS, 0),
-            subject="each coupling as a log odds ratio (J in zero-one coding, 4J in plus-minus)",
+            subject=(
+                "each coupling as a log odds ratio (for binary variables, J in zero-one coding)"
+            ),
             intercepts="the fields as log-odds at the variables' means",
         )
 
@@ -303,7 +305,10 @@ class Pairwise(Family):
         estimates = self._affordable(estimates.thinned(1000))
         is_shrunk = self.spec.prior.family in ("horseshoe", "learned")
         values = network_summaries.entropies(self.network, estimates.stack, debias=not is_shrunk)
-        return labelled(estimates.summarize(values), quantity=["entropy", "multi-information"])
+        table = estimates.summarize(values).assign(
+            corrected=not is_shrunk and len(estimates.draws) > 0
+        )
+        return labelled(table, quantity=["entropy", "multi-information"])
 
     def replicated(self, estimates: Estimates) -> pd.DataFrame:
         """Means, correlations and activity in the data, beside data sets simulated from the fit."""

@@ -408,8 +408,8 @@ class Presence(Regression):
                 trained = predict(individuals(train[train[PRESENT] == 1], 20_000))["map"].to_numpy()
                 sizes = {
                     "fold": str(fold),
-                    "presences": int(is_present.sum()),
-                    "unpredictable": int((~usable).sum()),
+                    "presences_scored": int(is_present.sum()),
+                    "unpredictable_sites": int((~usable).sum()),
                 }
                 found.append(
                     sizes

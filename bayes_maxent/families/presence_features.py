@@ -88,7 +88,11 @@ def _knots(rows: pd.DataFrame, name: str) -> list[float]:
     knots = np.quantile(
         values, np.add(_KNOT_QUANTILES, 1e-9), weights=weights, method="inverted_cdf"
     )
-    return [float(knot) for knot in np.unique(knots) if values.min() < knot < values.max()]
+    inner = [knot for knot in np.unique(knots) if values.min() < knot < values.max()]
+    # Layers are stored in single precision, whose noise would otherwise show in the names.
+    return [
+        float(str(np.float32(knot)) if float(np.float32(knot)) == knot else knot) for knot in inner
+    ]
 
 
 def class_of(name: str, design: Design) -> str:

@@ -1,5 +1,7 @@
 """Presences and background, from one table, two SWD files, or coordinates and layers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
@@ -64,7 +66,7 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
         if has_background:
             table = sources.table("background", spec.background, columns)
             parts["background site"] = _from_table(
-                spec, Reader(table, reader.categorical), columns, None, 0.0
+                spec, replace(reader, table=table), columns, None, 0.0
             )
     kept, notices = [], []
     for noun, rows in parts.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data import formulas
-from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.columns import Kinds, Reader, label
 from bayes_maxent.data.design import INTERCEPT, Design
 from bayes_maxent.data.observations import COUNT, individuals, open_data
 from bayes_maxent.data.tables import Sources, folded
@@ -46,7 +47,11 @@ def open_formula(
     used = formulas.usage(formulas.parse(features))
     if outcome and folded(outcome) in map(folded, used.columns):
         raise InputError(f"The formula has {outcome!r} on both sides.")
-    return Reader(reader.table, [*spec.categorical, *used.as_labels]), features, list(used.columns)
+    return (
+        Reader(reader.table, [*spec.categorical, *used.as_labels], used.as_numbers),
+        features,
+        list(used.columns),
+    )
 
 
 def required_outcome(spec: FormulaSpec) -> str:
@@ -194,35 +199,41 @@ class Regression(Family):
         for name in names:
             if levels := self.levels(name):
                 for level in levels[1 : 1 + most_levels]:
-                    yield Contrast(self, name, levels[0], level, 0.0)
+                    yield Contrast(self, name, levels[0], level)
             else:
-                yield Contrast(self, name, None, None, 1e-5 * float(np.ptp(self.rows[name])))
+                yield self._slope(name)
+
+    def _slope(self, name: str) -> "Contrast":
+        """A derivative; but across a step such as I(x > 3), a whole unit or one SD."""
+        values = self.rows[name]
+        if name not in formulas.usage(formulas.parse(self.design.formula)).steps:
+            half = 1e-5 * float(self.sample[name].std() or np.ptp(values))
+        elif (values % 1 == 0).all():
+            return Contrast(self, name, 0.0, 1.0, is_shift=True)
+        else:
+            half = float(self.sample[name].std()) / 2
+        return Contrast(self, name, -half, half, is_shift=True)
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """A change in one variable: between two levels, or a small step either way."""
+    """A change in one variable: between two levels, or between two shifts of its own values."""
 
     model: Regression
     name: str
-    before: str | float | None
-    after: str | float | None
-    step: float
+    before: Any
+    after: Any
+    is_shift: bool = False
 
     @property
     def label(self) -> str:
-        ends = [
-            end if isinstance(end, str) else f"{end or 0:g}" for end in (self.after, self.before)
-        ]
-        return "per unit" if self.step else " against ".join(ends)
+        return "per unit" if self.is_shift else f"{label(self.after)} against {label(self.before)}"
 
     @property
     def size(self) -> float:
-        return 2 * self.step or 1.0
+        return self.after - self.before if self.is_shift else 1.0
 
     def ends(self, rows: pd.DataFrame) -> list[Array]:
         """The features before and after the change."""
-        values: list[object] = [self.before, self.after]
-        if self.step:
-            values = [rows[self.name] - self.step, rows[self.name] + self.step]
+        values = [rows[self.name] + v if self.is_shift else v for v in (self.before, self.after)]
         return [self.model.design.matrix(self.model.setting(rows, self.name, v)) for v in values]

@@ -1,16 +1,19 @@
-"""The default prior for an outcome that is regressed on features."""
+"""Where the default prior adapts, so that it stays weak and its intervals cover."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from bayes_maxent.errors import counted
 from bayes_maxent.inference.modes import stand_in
+from bayes_maxent.inference.newton import Optimum
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PriorSpec
 
 _FEWEST_SLOPES = 15
 _ENOUGH_A_SLOPE = 25
+_FAR = 1.5  # prior SDs
 
 
 def balanced_size(counts: np.ndarray) -> float:
@@ -40,3 +43,26 @@ def regression_prior(
     )
     reason = "The scale was estimated from the data, which are few for so many coefficients"
     return replace(prior, description=f"{prior.description}. {reason}")
+
+
+def widened(prior: Prior, ml: Optimum) -> Prior:
+    """Widen a default prior on each coefficient that the data firmly put far outside it.
+
+    That happens to a very skewed variable, whose SD comes from a few values in its tail.
+    """
+    if not prior.may_widen or (
+        prior.basis is None and np.abs(ml.point).max() < _FAR * prior.scales.min()
+    ):
+        return prior
+    both = np.column_stack([ml.point, ml.covariance_factor()])
+    both = both if prior.basis is None else np.linalg.solve(prior.basis, both)
+    sizes, errors = np.abs(both[:, 0]), np.linalg.norm(both[:, 1:], axis=1)
+    is_far = (sizes > _FAR * prior.scales) & (sizes > 3 * errors)
+    if not is_far.any():
+        return prior
+    note = (
+        f"widened to twice the ML estimate for {counted(is_far.sum(), 'coefficient')} far outside "
+        "that"
+    )
+    scales = np.where(is_far, 2 * sizes, prior.scales)
+    return replace(prior, scales=scales, description=f"{prior.description}; {note}")

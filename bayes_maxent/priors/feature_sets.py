@@ -60,11 +60,16 @@ def is_ordinary(design: Design, rows: pd.DataFrame, counts: Array) -> Array:
             > 0.06 * counts.sum()
         ):
             continue
-        low, high = np.quantile(
-            values, [0.05 + 1e-9, 0.95 - 1e-9], weights=counts, method="inverted_cdf"
-        )
-        ordinary &= (high == low) | (np.abs(values - (low + high) / 2) <= 7 * (high - low))
+        low, high = _middle(values, counts)
+        if low == high and (is_other := values != low).any():  # mostly zeros: judge by the rest
+            ends = _middle(values[is_other], counts[is_other])
+            low, high = min(low, ends[0]), max(high, ends[1])
+        ordinary &= np.abs(values - (low + high) / 2) <= 7 * (high - low)
     return ordinary
+
+
+def _middle(values: Array, counts: Array) -> Array:
+    return np.quantile(values, [0.05 + 1e-9, 0.95 - 1e-9], weights=counts, method="inverted_cdf")
 
 
 def spread_of_ordinary(design: Design, features: Array, weights: Array, spread: Spread) -> Spread:

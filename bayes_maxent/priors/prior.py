@@ -51,6 +51,7 @@ class Prior:
     basis: Array | None
     to_user: Matrix
     description: str
+    may_widen: bool = False  # a default gives way where the data clearly contradict it
 
     @classmethod
     def build(
@@ -88,7 +89,12 @@ class Prior:
         scales = np.where(groups == INTERCEPTS, wide, scale).astype(float)
         if (groups == INTERCEPTS).all() and not is_fixed:
             family = "normal"
-        return cls(family, scales, groups, names, shape, basis, to_user, description)
+        may_widen = (
+            family == "normal"
+            and spec.autoscale
+            and not (spec.family or spec.scale or spec.intercept_scale)
+        )
+        return cls(family, scales, groups, names, shape, basis, to_user, description, may_widen)
 
     @property
     def is_hierarchical(self) -> bool:

@@ -265,7 +265,7 @@ def site_map(
     sites: pd.DataFrame, values: pd.Series, label: str, colors: str, with_presences: bool
 ) -> Image:
     axes = panel("x", "y", (4.6, 3.9))
-    size = float(np.clip(60_000 / len(sites), 1.5, 30))
+    size = float(np.clip(130_000 / len(sites), 1.5, 60))
     dots = axes.scatter(
         sites["x"], sites["y"], c=values, s=size, cmap=colors, marker="s", lw=0, vmin=0
     )
@@ -276,7 +276,7 @@ def site_map(
             found["x"],
             found["y"],
             "o",
-            ms=2.2 if len(found) < 600 else 1,
+            ms=2.6 if len(found) < 1000 else 1.5,
             mfc="white",
             mec="black",
             mew=0.3,

@@ -70,7 +70,7 @@ def cross_validation(fit: Fit, prob: float) -> Block:
         f"{number(loo.se)}), with {number(loo.p)} effective parameters. "
     )
     finding += (
-        f"It is unreliable for {counted(loo.unreliable, 'observation')}, which sway the fit "
+        f"It is unreliable for {counted(loo.unreliable, 'observation')}, for swaying the fit "
         "strongly."
         if loo.unreliable
         else "No observation sways the fit enough to make that unreliable."
@@ -96,7 +96,7 @@ def sensitivity(fit: Fit, prob: float) -> Block:
     finding = "No parameter is sensitive to the prior."
     if len(swayed):
         finding = (
-            f"The prior affects {listing(swayed, 4)}. Refit with another `prior.scale`, and see "
+            f"The prior affects {listing(swayed, 4)}. Refit with another prior scale, and see "
             "whether your conclusions hold."
         )
     reading = (

@@ -14,12 +14,13 @@ type Presenter = Callable[[pd.DataFrame, float], Block]
 _CLEAR = 0.975  # the probability at which a coupling's sign counts as clear
 
 
-def _strongest(table: pd.DataFrame, centre: float = 0.0) -> pd.DataFrame:
-    """The rows that are clearest, if there are too many to draw."""
-    clarity = (table[best_estimate(table)] - centre).abs() / (
-        table["upper"] - table["lower"]
-    ).fillna(1)
-    return table.loc[clarity.nlargest(charts.MOST_INTERVALS).index.sort_values()]
+def _clarity(table: pd.DataFrame) -> pd.Series:
+    return table[best_estimate(table)].abs() / (table["upper"] - table["lower"]).fillna(1)
+
+
+def _strongest(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are most clearly not zero, if there are too many to draw."""
+    return table.loc[_clarity(table).nlargest(charts.MOST_INTERVALS).index.sort_values()]
 
 
 def distribution(table: pd.DataFrame, prob: float) -> Block:
@@ -50,8 +51,8 @@ def distribution(table: pd.DataFrame, prob: float) -> Block:
     return Block(
         "The distribution",
         ". ".join(peaks[:3]) + ".",
-        f"The fitted density or probability of each variable; bands and bars are {prob:.0%} "
-        "intervals.",
+        "The fitted density or probability of each variable"
+        + (f"; bands and bars are {prob:.0%} intervals." if best == "mean" else "."),
         images,
         readable(table.drop(columns="kind"), prob) if is_short else None,
     )
@@ -61,9 +62,11 @@ def entropy(table: pd.DataFrame, prob: float) -> Block:
     parts = [f"{row['quantity']} is {with_interval(row, prob)}" for _, row in table.iterrows()]
     reading = "Entropy measures how spread out the distribution is, relative to any base measure."
     if "multi-information" in set(table["quantity"]):
+        reading += " Multi-information is how much lower it is than for independent variables."
+    if "corrected" in table and table.pop("corrected").all():
         reading += (
-            " Multi-information is how much lower it is than for independent variables. The "
-            "posterior figures are corrected for the bias of a finite sample; ML and MAP are not."
+            " The posterior figures are corrected for the bias of a finite sample; ML and MAP "
+            "are not."
         )
     return Block(
         "Entropy", f"In nats, the {', and the '.join(parts)}.", reading, table=readable(table, prob)
@@ -156,32 +159,34 @@ def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
 
 
 def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
-    logs = np.log(table.drop(columns="feature").clip(1e-300, 1e300))
-    shown = table.loc[_strongest(logs).index]
-    top = table.loc[
-        (logs[best_estimate(logs)].abs() / (logs["upper"] - logs["lower"]).fillna(1)).idxmax()
-    ]
-    finding = (
-        f"Most clearly, one unit of {top['feature']} multiplies the odds by "
-        f"{with_interval(top, prob)}."
-    )
-    if table["lower"].notna().any():
-        clear = table["feature"][(table["lower"] > 1) | (table["upper"] < 1)]
-        finding = (
-            f"{len(clear)} of {counted(len(table), 'odds ratio')} have an interval that excludes "
-            f"1. {finding}"
-        )
     reading = (
         "The factor on the odds for one unit of a feature, the others held fixed. A ratio of 1 "
         "means no association."
     )
-    return Block(
-        "Odds ratios",
-        finding,
-        reading,
-        [charts.intervals(shown, shown["feature"], "odds ratio (logarithmic axis)", 1, log=True)],
-        readable(table, prob),
+    alone = table[table["stands_alone"]]
+    if len(alone) == len(table):
+        table = table.drop(columns="stands_alone")
+    else:
+        reading += (
+            " A term of a curve or an interaction does not stand alone: it is only in the table, "
+            "and its ratio holds where the other terms are zero."
+        )
+    if alone.empty:
+        return Block("Odds ratios", reading=reading, table=readable(table, prob))
+    logs = np.log(alone.loc[:, "ml":"upper"].clip(1e-300, 1e300))
+    shown, top = alone.loc[_strongest(logs).index], alone.loc[_clarity(logs).idxmax()]
+    finding = (
+        f"Most clearly, one unit of {top['feature']} multiplies the odds by "
+        f"{with_interval(top, prob)}."
     )
+    if alone["lower"].notna().any():
+        clear = ((alone["lower"] > 1) | (alone["upper"] < 1)).sum()
+        finding = (
+            f"For {clear} of {counted(len(alone), 'odds ratio')}, the interval excludes 1. "
+            f"{finding}"
+        )
+    plot = charts.intervals(shown, shown["feature"], "odds ratio (logarithmic axis)", 1, log=True)
+    return Block("Odds ratios", finding, reading, [plot], readable(table, prob))
 
 
 def response_curves(table: pd.DataFrame, prob: float) -> Block:

@@ -130,5 +130,5 @@ def _provenance(fit: Fit) -> list[Block]:
     table = pd.DataFrame(facts.items(), columns=["item", "value"])
     return [
         Block("Inputs and versions", table=table),
-        Block("The model file, with every default", code=to_yaml(fit.spec)),
+        Block("The resolved model file", code=to_yaml(fit.spec)),
     ]

@@ -37,8 +37,9 @@ def write_index(names: list[str], path: Path) -> None:
             if (folder / file).exists()
         ]
         text = [
-            *filter(None, [fit.spec.title]),
+            *([fit.spec.title] if fit.spec.title and fit.spec.title != name else []),
             fit.family.description(),
+            fit.family.equation(),
             *(f"{remark}." for remark in fit.remarks()),
         ]
         status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
@@ -103,5 +104,7 @@ def _comparison(fits: dict[str, Fit]) -> Block:
         "Expected log predictive density (elpd) by leave-one-out cross-validation; higher is "
         "better. A difference below 4, or below two standard errors, is not evidence."
     )
-    shown = table.round(1).rename(columns=headings | {"unreliable": "unreliable observations"})
+    shown = table.map(lambda v: f"{v:.1f}".replace("-", "−") if isinstance(v, float) else v).rename(
+        columns=headings | {"unreliable": "unreliable observations"}
+    )
     return Block(listing(fits, 4), conclusion(table), reading, table=shown)

@@ -81,7 +81,12 @@ class Grid(Support):
             outside[name] = ((rows[name] < edges[0]) | (rows[name] > edges[-1])).to_numpy()
         for name, values in self.values.items():
             if self.kinds[name] is None:
-                outside[name] = (rows[name].notna() & ~rows[name].isin(values)).to_numpy()
+                listed, given = np.array(values), rows[name].to_numpy()
+                nearest = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, given)]
+                # 0.3 and 3 × 0.1 are the same state, also in single precision.
+                rounding = np.minimum(2e-7 * np.abs(listed).max(), 1e-3 * np.diff(listed).min())
+                outside[name] = np.abs(given - nearest) > rounding
+                rows[name] = np.where(outside[name] | np.isnan(given), given, nearest)
         return rows, outside
 
     def with_edges(self, name: str, more: Array) -> Self:

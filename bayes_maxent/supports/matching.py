@@ -144,5 +144,5 @@ def _impossible(support: Support, sample: Sample, lam: Array) -> InputError:
     )
     return InputError(
         f"No distribution with {support.describe()} matches {sample.subject}: {listing(stated)} "
-        "cannot be attained. Check the moments and the support."
+        "cannot be attained. Check the support, and that each is a raw mean, not a variance."
     )

@@ -61,7 +61,8 @@ class Unbounded(Support):
         return InputError(
             f"The features {listing(self.design.names)} cannot be normalized with "
             f"{self.describe()}. Unbounded supports take x and I(x**2) on the real line (the "
-            "Gaussian) or x on a half-line (the exponential). Otherwise state finite bounds."
+            "Gaussian) or x on a half-line (the exponential). Write poly(x, 2) if x is far from "
+            "0. Otherwise state finite bounds."
         )
 
     @cached_property
