@@ -291,8 +291,8 @@ def index(names: list[str], output: Output) -> None:
 
 
 def main() -> None:
-    # Importing allocates millions of objects that never die; collecting often only wastes time.
-    gc.set_threshold(1_000_000, 20, 20)
+    # Importing allocates many objects that never die; collecting often only wastes time.
+    gc.set_threshold(50_000, 20, 20)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     warnings.showwarning = lambda message, *_, **__: _say(f"{str(message).rstrip('.')}.")
     status: object = 0

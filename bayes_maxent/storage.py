@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_maxent.data.columns import Kinds, kinds_of
+from bayes_maxent.data.columns import Kinds, frame_of, kinds_of
 from bayes_maxent.errors import InputError
 from bayes_maxent.families import family_of
 from bayes_maxent.families.base import Family
@@ -46,7 +46,7 @@ def _to_table(dataset: Any, kinds: Kinds) -> pd.DataFrame:
         name: values if levels is None else pd.Categorical.from_codes(values.astype(int), levels)
         for (name, levels), values in zip(kinds.items(), dataset["values"].to_numpy(), strict=True)
     }
-    return pd.DataFrame(columns, copy=False)
+    return frame_of(columns)
 
 
 def write(tree: xr.DataTree, path: PathLike, inputs: Any = ()) -> None:

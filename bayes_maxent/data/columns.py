@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,11 @@ def label(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def frame_of(columns: dict[str, Any], index: Any = None) -> pd.DataFrame:
+    """Shares the arrays, unless there are so many that pandas would warn of fragments."""
+    return pd.DataFrame(columns, index=index, copy=len(columns) > 80)
 
 
 def kinds_of(rows: pd.DataFrame) -> Kinds:
@@ -76,7 +82,7 @@ class Reader:
     def read(self, names: Iterable[str]) -> pd.DataFrame:
         names = list(dict.fromkeys(names))
         columns = dict(zip(names, threaded(self._infer, names), strict=True))
-        return pd.DataFrame(columns, index=self.table.frame.index, copy=False)
+        return frame_of(columns, self.table.frame.index)
 
     def read_as(self, kinds: Kinds) -> tuple[pd.DataFrame, dict[str, Array]]:
         """Columns of known kinds, and for each column the rows that hold an unknown label."""
@@ -90,7 +96,7 @@ class Reader:
             is_stated = np.array([bool(text) and text not in _NOT_LABELS for text in texts])
             columns[name] = pd.Categorical.from_codes(found[codes], levels)
             unknown[name] = (is_stated & (found < 0))[codes]
-        return pd.DataFrame(columns, index=self.table.frame.index, copy=False), unknown
+        return frame_of(columns, self.table.frame.index), unknown
 
     def numbers(self, name: str) -> Array:
         values = self._infer(name, must_be_numbers=True)

@@ -39,16 +39,20 @@ def with_states(state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> dict[
     return state | {"support": state["support"] | {"states": tables["support"]}}
 
 
-def log_density(support: Support, centre: Array, lams: Array) -> Callable[[pd.DataFrame], Array]:
-    """A function from states to (states, rows of `lams`)."""
+def log_density(support: Support, centre: Array, lams: Array) -> Callable[[Array], Array]:
+    """A function from rows of `terms` to (rows, rows of `lams`)."""
     log_z = support.in_user_units(centre).normalizers(lams)[0]
 
-    def evaluate(rows: pd.DataFrame) -> Array:
-        features = support.design.matrix(rows)
+    def evaluate(terms: Array) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):
-            return (features - centre) @ lams.T - log_z + support.log_base(rows)[:, None]
+            return (terms[:, 1:] - centre) @ lams.T - log_z + terms[:, :1]
 
     return evaluate
+
+
+def terms(support: Support, rows: pd.DataFrame) -> Array:
+    """For each state: the log of the base measure, then the features."""
+    return np.column_stack([support.log_base(rows), support.design.matrix(rows)])
 
 
 def marginals(

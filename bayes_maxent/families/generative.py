@@ -179,7 +179,7 @@ class Generative(Classifier):
         return Target("classes and features jointly", names, self.support.describe())
 
     def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
-        own, log_shares = self._split(lams)
+        (own, log_shares), terms = self._split(lams), densities.terms(self.support, self.rows)
         each = [
             densities.log_density(self.support, np.array(m), lam)
             for m, lam in zip(self.means, own, strict=True)
@@ -189,7 +189,7 @@ class Generative(Classifier):
             codes = self.codes[units]
             values = log_shares[codes]
             for k in np.unique(codes):
-                values[codes == k] += each[k](self.rows.iloc[units[codes == k]])
+                values[codes == k] += each[k](terms[units[codes == k]])
             return values
 
         return evaluate

@@ -175,15 +175,16 @@ class Maxent(Family):
     def predictor(self, estimates: Estimates) -> Predictor:
         log_density = densities.log_density(self.support, np.array(self.means), estimates.stack)
 
-        def probabilities(rows: pd.DataFrame) -> Array:
-            inside, values = ~rows[_OUTSIDE].to_numpy(), np.zeros((len(rows), len(estimates.stack)))
+        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+            inside, terms = ~rows[_OUTSIDE].to_numpy(), np.zeros((len(rows), 1 + len(self.means)))
+            terms[:, 0] = -np.inf
             if inside.any():
-                values[inside] = np.exp(log_density(rows[inside]))
-            return values
+                terms[inside] = densities.terms(self.support, rows[inside])
+            return estimates.summarize_rows(
+                lambda part: np.exp(log_density(terms[part])), len(rows)
+            )
 
-        return lambda rows: estimates.summarize_rows(
-            lambda part: probabilities(rows.iloc[part]), len(rows)
-        )
+        return predict
 
     def target(self) -> Target:
         names = [name for name in self.rows if name != COUNT]
@@ -194,7 +195,8 @@ class Maxent(Family):
 
     def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         log_density = densities.log_density(self.support, np.array(self.means), lams)
-        return lambda units: log_density(self.rows.iloc[units])
+        terms = densities.terms(self.support, self.rows)
+        return lambda units: log_density(terms[units])
 
     def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
         if len(self.rows):
