@@ -81,10 +81,8 @@ def MaxentDistribution(  # noqa: N802  (PyMC's distributions are capitalized)
     def random(
         lam: Array, row: Array, rng: np.random.Generator, size: tuple[int, ...] | None = None
     ) -> Array:
-        lam, row = (
-            lam.reshape(lam.shape[-2:]),
-            np.broadcast_to(row, np.shape(row) if size is None else size),
-        )
+        lam = lam.reshape(lam.shape[-2:])
+        row = np.broadcast_to(row, np.shape(row) if size is None else size)
         drawn = np.empty(row.shape)
         for part in slices(len(lam), len(points)):
             shares = softmax(lam[part] @ for_draws[0].T + for_draws[1], axis=1)

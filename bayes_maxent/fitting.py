@@ -152,10 +152,8 @@ def _prior_notices(problem: Problem, modes: Modes, labels: list[str]) -> list[st
     is_pulled = np.abs(modes.map - modes.ml) > 2 * modes.ml_se
     if not is_pulled.any():
         return []
-    return [
-        f"The prior moves {listing(np.array(labels)[is_pulled])} more than 2 standard errors from "
-        "ML"
-    ]
+    pulled = listing(np.array(labels)[is_pulled])
+    return [f"The prior moves the MAP over 2 standard errors from ML for {pulled}"]
 
 
 @cache

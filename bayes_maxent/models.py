@@ -46,11 +46,9 @@ class Model:
     @classmethod
     def from_file(cls, path: PathLike) -> Self:
         model = cls.__new__(cls)
-        model.spec, model._sources, model._file = (
-            read_spec(path),
-            Sources(Path(path).parent),
-            [Path(path)],
-        )
+        model.spec = read_spec(path)
+        model._sources = Sources(Path(path).parent)
+        model._file = [Path(path)]
         model.spec = model.spec.model_copy(update={"title": model.spec.title or Path(path).stem})
         return model
 

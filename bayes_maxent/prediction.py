@@ -104,9 +104,8 @@ def _layers_in(folder: Path, family: Family) -> dict[str, PathLike]:
         for file in folder.iterdir()
         if file.suffix.lower() in (".tif", ".tiff")
     }
-    trained = getattr(family.spec, "layers", None) or {}
     found = {
-        name: files.get(folded(name)) or files.get(folded(Path(trained.get(name, name)).stem))
+        name: files.get(folded(name)) or files.get(folded(Path(family.layer_file(name)).stem))
         for name in family.inputs
     }
     return {name: file for name, file in found.items() if file}

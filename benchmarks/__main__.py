@@ -19,7 +19,7 @@ from benchmarks.timing import BAYES_MAXENT, OUTPUT, Run, timed
 from benchmarks.workloads import WORKLOADS
 
 OURS = "bayes-maxent"
-_RERUN_BELOW = 45  # seconds; in a longer run, compilation is a small share
+_RERUN_BELOW = 25  # seconds; in a longer run, compilation is a small share
 _MAXNET = (
     "d <- read.csv(commandArgs(TRUE)); m <- maxnet::maxnet(d$presence, d[names(d) != 'presence'])"
 )
@@ -86,7 +86,7 @@ def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
         log, limit = folder / f"{tool}.log", 3600 if tool == OURS else options.limit
         runs: list[Run] = [timed(line, log, limit)]
         if runs[0].outcome == "ok" and (runs[0].seconds < _RERUN_BELOW or tool == "stan"):
-            runs += [timed(line, log, limit) for _ in range(3 if runs[0].seconds < 10 else 1)]
+            runs += [timed(line, log, limit) for _ in range(3 if runs[0].seconds < 5 else 1)]
         run = sorted(runs[1:] or runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
         row = {
             "workload": name,

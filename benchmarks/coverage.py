@@ -85,11 +85,11 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
         ):
             yield (
                 {"likelihood": likelihood, "size": size, "kind": kind, "rows": 1000},
-                150 if size == 12 else 4,
+                100 if size == 12 else 3,
             )
     elif study == "presence":
         for presences, background, variables in ((50, 1000, 4), (200, 2000, 4), (300, 5000, 8)):
-            yield {"presences": presences, "background": background, "variables": variables}, 20
+            yield {"presences": presences, "background": background, "variables": variables}, 12
     else:
         shapes = [
             (200, 50, 50),

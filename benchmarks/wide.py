@@ -103,6 +103,7 @@ if __name__ == "__main__":
             if step == "report" and run.outcome == "ok":
                 note = f"{(folder / 'report.html').stat().st_size / 1e6:.1f} MB page"
             print(
-                f"{name:16} {step:13} {run.seconds:6.1f} s {run.megabytes:5.0f} MB  {run.outcome}  {note}",
+                f"{name:16} {step:13} {run.seconds:6.1f} s {run.megabytes:5.0f} MB  {run.outcome} "
+                f" {note}",
                 flush=True,
             )

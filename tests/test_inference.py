@@ -74,10 +74,8 @@ def test_to_pymc_is_the_stated_posterior_and_pymc_can_sample_it(wells):
     prior = {"scale": 1, "autoscale": False}
     model = bm.Logistic("switch ~ arsenic", prior=prior).to_pymc(wells)
     value = model.value_vars[0]
-    logp, lam = (
-        model.compile_logp(jacobian=False),
-        model.compile_fn(model.replace_rvs_by_values([model["lam"]])[0]),
-    )
+    logp = model.compile_logp(jacobian=False)
+    lam = model.compile_fn(model.replace_rvs_by_values([model["lam"]])[0])
     point = {value.name: np.array([0.7, -1.2])}
     a, b = lam(point)
     expected = (
@@ -139,10 +137,8 @@ def test_the_number_of_cores_changes_no_number(tmp_path, rng):
 
 
 def test_importance_sampling_agrees_with_nuts_or_gives_way_to_it(wells):
-    formula, exact = (
-        "switch ~ arsenic + distance + education + association",
-        example("wells").summary(),
-    )
+    formula = "switch ~ arsenic + distance + education + association"
+    exact = example("wells").summary()
     fit = bm.Logistic(formula, sampler={"method": "importance"}).fit(wells)
     assert_posterior(fit, exact["mean"], exact["sd"])
     distinct = len(np.unique(fit.idata["posterior"]["lam"][..., 0]))

@@ -22,11 +22,9 @@ def all_states(network):
 
 
 def classes(rng, k):
-    x, counts, offsets = (
-        rng.normal(size=(700, 6)),
-        rng.poisson(1, (700, k)) * 1.0,
-        rng.normal(size=700),
-    )
+    x = rng.normal(size=(700, 6))
+    counts = rng.poisson(1, (700, k)) * 1.0
+    offsets = rng.normal(size=700)
 
     def direct(theta):
         eta = np.pad(x @ theta.reshape(k - 1, -1).T + offsets[:, None], ((0, 0), (1, 0)))
@@ -48,12 +46,10 @@ def sets(rng):
 
 
 def points(rng):
-    f, w, n, means = (
-        rng.normal(size=(8000, 3)),
-        rng.normal(size=8000),
-        np.array([5.0, 9]),
-        rng.normal(size=(2, 3)),
-    )
+    f = rng.normal(size=(8000, 3))
+    w = rng.normal(size=8000)
+    n = np.array([5.0, 9])
+    means = rng.normal(size=(2, 3))
 
     def direct(theta):
         thetas = theta.reshape(2, 3)

@@ -77,10 +77,8 @@ class Scenario:
         intercepts = np.log(counts) - logsumexp(
             np.outer(optimum.point, nodes) + log_weights, axis=1
         )
-        coefficients, factor = (
-            np.column_stack([intercepts, optimum.point]),
-            optimum.covariance_factor(),
-        )
+        coefficients = np.column_stack([intercepts, optimum.point])
+        factor = optimum.covariance_factor()
         return coefficients - coefficients[0], float(np.linalg.norm(factor[-1] - factor[0]))
 
     def replicate(self, n: int, seed: int) -> dict[str, float]:

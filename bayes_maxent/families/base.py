@@ -122,6 +122,10 @@ class Family(BaseModel, ABC):
         """The columns that a prediction writes."""
         return COLUMNS
 
+    def layer_file(self, name: str) -> str:
+        """The file in which the model found this variable's layer, or failing that its name."""
+        return name
+
     def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, unknown = reader.read_as(self.inputs)
         return rows, faults_of(reader, rows, unknown, "has an unseen label")

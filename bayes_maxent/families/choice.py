@@ -105,11 +105,9 @@ class Choice(Regression):
             rows.assign(**{outcome: chosen, _SET: numbers, COUNT: 1.0}), outcome, spec.group
         )
         design = Design.learn(f"{formula} + 1", rows).without_intercept()
-        matrix, sets, counts = (
-            design.finite_matrix(rows),
-            Sets(rows[_SET].to_numpy()),
-            rows[outcome].to_numpy(),
-        )
+        matrix = design.finite_matrix(rows)
+        sets = Sets(rows[_SET].to_numpy())
+        counts = rows[outcome].to_numpy()
 
         # Only differences within a set matter, so they are what the prior is scaled by.
         sizes = np.repeat(sets.sizes, sets.sizes)
@@ -177,10 +175,8 @@ class Choice(Regression):
 
     def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, unknown = reader.read_as(self.design.inputs)
-        faults, numbers = (
-            faults_of(reader, rows, unknown, "has an unseen label"),
-            _set_numbers(reader, self.spec.group),
-        )
+        faults = faults_of(reader, rows, unknown, "has an unseen label")
+        numbers = _set_numbers(reader, self.spec.group)
         faults[f"{self.spec.group} is missing"] = np.isnan(numbers)
         is_faulty = np.any(list(faults.values()), axis=0)
         faults["another alternative in its set cannot be predicted"] = (
@@ -234,10 +230,8 @@ class Choice(Regression):
             picks = rng.choice(len(self._counts), n, p=self._counts / self.n)
         owners = np.searchsorted(self._sets.starts, picks, side="right") - 1
         rows, sizes = self._sets.rows_of(owners), self._sets.sizes[owners]
-        numbers, is_pick = (
-            np.repeat(np.arange(len(picks)) + 1, sizes),
-            rows == np.repeat(picks, sizes),
-        )
+        numbers = np.repeat(np.arange(len(picks)) + 1, sizes)
+        is_pick = rows == np.repeat(picks, sizes)
         return (
             self.rows.iloc[rows]
             .assign(**{_SET: numbers, self.outcome: is_pick.astype(int)})

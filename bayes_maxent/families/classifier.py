@@ -144,10 +144,8 @@ class Classifier(Regression):
     ) -> pd.DataFrame:
         """The change in each class's probability, averaged over the data's rows."""
         estimates = estimates.thinned(1000)
-        stack, centre = (
-            self.coefficients(estimates.stack),
-            self.coefficients(estimates.centre[None]),
-        )
+        stack = self.coefficients(estimates.stack)
+        centre = self.coefficients(estimates.centre[None])
 
         def average(ends: list[Array], counts: Array, coefficients: Array) -> Array:
             def of(part: slice) -> tuple[Array, float]:

@@ -1,7 +1,7 @@
 """What the maxent and the exact generative model share: densities on a stated support."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.observations import COUNT, complete, with_counts
+from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.supports.base import Support
-from bayes_maxent.supports.reading import rows_on
+from bayes_maxent.supports.reading import AnySupport, rows_on
 from bayes_maxent.supports.states import StateTable
 
 LOG_Z_ERROR = 0.01  # the most that quadrature may move the log-likelihood
@@ -29,14 +30,24 @@ def observations(
     return rows.assign(**{n: rows[n].cat.set_categories(v) for n, v in labels.items()}), notices
 
 
-def support_tables(support: Support) -> dict[str, pd.DataFrame]:
-    return {"support": support.states} if isinstance(support, StateTable) else {}
+class OnSupport(Family):
+    """A family with a support. A table of states is saved beside the data."""
 
+    support: AnySupport
 
-def with_states(state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    if "support" not in tables:
-        return state
-    return state | {"support": state["support"] | {"states": tables["support"]}}
+    @property
+    def approximates_z(self) -> bool:
+        return self.support.is_continuous
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        own = {"support": self.support.states} if isinstance(self.support, StateTable) else {}
+        return super().tables() | own
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
+        if "support" in tables:
+            state = state | {"support": state["support"] | {"states": tables["support"]}}
+        return super().restore(state, tables)
 
 
 def log_density(support: Support, centre: Array, lams: Array) -> Callable[[Array], Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -27,15 +27,14 @@ from bayes_maxent.likelihoods.densities import Points
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.supports.matching import Sample, match_all, with_features
-from bayes_maxent.supports.reading import AnySupport, read_support
+from bayes_maxent.supports.reading import read_support
 
 _SHARE = "log share ratio"
 
 
-class Generative(Classifier):
+class Generative(Classifier, densities.OnSupport):
     """λ lists each class's density, then log P(class) / P(reference) for the other classes."""
 
-    support: AnySupport
     means: list[list[float]]  # of the features, in each class
 
     @classmethod
@@ -112,15 +111,9 @@ class Generative(Classifier):
             support = support.resolving(own, tolerance)
         return self if support is self.support else self.replace(support=support)
 
-    @property
-    def approximates_z(self) -> bool:
-        return self.support.is_continuous
-
     def refined(self, problem: Problem, lams: Array) -> tuple[Self, Problem] | None:
-        family, size = (
-            self._resolving(lams, densities.LOG_Z_ERROR / (self.n or 1)),
-            len(self.means[0]),
-        )
+        family = self._resolving(lams, densities.LOG_Z_ERROR / (self.n or 1))
+        size = len(self.means[0])
         if family is self:
             return None
         return family, replace(
@@ -129,13 +122,6 @@ class Generative(Classifier):
 
     def exact_at(self, lam: Array) -> Self:
         return self._resolving(lam[None], 1e-7)
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return super().tables() | densities.support_tables(self.support)
-
-    @classmethod
-    def restore(cls, state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
-        return super().restore(densities.with_states(state, tables), tables)
 
     @property
     def parameters(self) -> list[Parameter]:

@@ -112,10 +112,8 @@ class Logistic(Classifier):
     def balance(self, estimates: Estimates) -> pd.DataFrame:
         """The balance equations: observed minus fitted feature sums in each class, over n."""
         estimates = estimates.thinned(max(100, 40_000_000 // len(self.rows) // len(self.classes)))
-        coefficients, shares = (
-            self.coefficients(estimates.stack),
-            self.rows[COUNT].to_numpy() / (self.n or 1),
-        )
+        coefficients = self.coefficients(estimates.stack)
+        shares = self.rows[COUNT].to_numpy() / (self.n or 1)
 
         def sums(part: slice) -> Array:
             observed = np.eye(len(self.classes))[self.codes[part], :, None]

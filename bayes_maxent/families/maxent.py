@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self, get_args
+from typing import Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -41,9 +41,8 @@ _OUTSIDE = "(outside)"
 _NOMINAL_N = 10**7  # sets the accuracy of a solution that has no sample size
 
 
-class Maxent(Family):
+class Maxent(densities.OnSupport):
     spec: MaxentSpec
-    support: AnySupport
     means: list[float]
 
     @classmethod
@@ -107,10 +106,6 @@ class Maxent(Family):
         counts, means = np.array([self.n or _NOMINAL_N], float), np.array(self.means)
         return self.support.density(means, transform, counts, means[None])
 
-    @property
-    def approximates_z(self) -> bool:
-        return self.support.is_continuous
-
     def refined(self, problem: Problem, lams: Array) -> tuple[Self, Problem] | None:
         support = self.support.resolving(lams, densities.LOG_Z_ERROR / (self.n or _NOMINAL_N))
         if support is self.support:
@@ -120,13 +115,6 @@ class Maxent(Family):
 
     def exact_at(self, lam: Array) -> Self:
         return self.replace(support=self.support.resolving(lam[None], 1e-7))
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return super().tables() | densities.support_tables(self.support)
-
-    @classmethod
-    def restore(cls, state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
-        return super().restore(densities.with_states(state, tables), tables)
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -147,10 +135,8 @@ class Maxent(Family):
 
     def equation(self) -> str:
         base = f"({self.spec.base}) · " if self.spec.base else ""
-        variables, features = (
-            listing(self.support.design.inputs),
-            listing(self.support.design.names),
-        )
+        variables = listing(self.support.design.inputs)
+        features = listing(self.support.design.names)
         return f"P({variables}) = {base}exp(λ · f) / Z(λ),  f = ({features})"
 
     def quantities(self) -> list[str]:

@@ -12,9 +12,9 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.design import INTERCEPT
-from bayes_maxent.data.observations import COUNT, individuals, subset
+from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.data.tables import Sources, Table
-from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.errors import counted, listing
 from bayes_maxent.families import presence_features, presence_validation
 from bayes_maxent.families.base import (
     Faults,
@@ -27,6 +27,7 @@ from bayes_maxent.families.base import (
 )
 from bayes_maxent.families.densities import shape_statistics
 from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.presence_range import TrainingRange
 from bayes_maxent.families.presence_sites import (
     EFFORT,
     FOLD,
@@ -70,11 +71,9 @@ class Presence(Regression):
         cls, spec: PresenceSpec, rows: pd.DataFrame, formula: str, classes: list[str]
     ) -> Prepared:
         design, notices = presence_features.expand(formula, rows, classes)
-        matrix, counts, present = (
-            design.matrix(rows),
-            rows[COUNT].to_numpy(),
-            rows[PRESENT].to_numpy(),
-        )
+        matrix = design.matrix(rows)
+        counts = rows[COUNT].to_numpy()
+        present = rows[PRESENT].to_numpy()
         scaling = presence_features.scaling(design, matrix, rows)
         features = (matrix - scaling.centre) @ scaling.transform
         of_feature = [presence_features.class_of(name, design) for name in design.names]
@@ -193,6 +192,9 @@ class Presence(Regression):
     def outputs(self) -> list[str]:
         return [*super().outputs, "mess"]
 
+    def layer_file(self, name: str) -> str:
+        return (self.spec.layers or {}).get(name, name)
+
     def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, unknown = reader.read_as(self.inputs)
         rows = without_no_data(rows)
@@ -205,41 +207,17 @@ class Presence(Regression):
         return self.replace(spec=parse_spec(self.spec.model_dump() | options))
 
     @cached_property
-    def _reference(self) -> dict[str, tuple[Array, Array]]:
-        """For each numeric variable: its sorted training values, and the share below each."""
-        reference = {}
-        for name in (name for name, levels in self.inputs.items() if levels is None):
-            counts = self.rows[COUNT].groupby(self.rows[name].to_numpy()).sum()
-            reference[name] = counts.index.to_numpy(), np.append(0, counts.cumsum() / counts.sum())
-        return reference
-
-    def _mess(self, rows: pd.DataFrame) -> Array:
-        """Multivariate environmental similarity: negative outside the training range."""
-        similarity = np.full(len(rows), 100.0)
-        for name, (values, below) in self._reference.items():
-            x = rows[name].to_numpy()
-            share, beyond = (
-                below[np.searchsorted(values, x)],
-                np.minimum(x - values[0], values[-1] - x),
-            )
-            inside = 200 * np.minimum(share, 1 - share)
-            similarity = np.minimum(
-                similarity, np.where(beyond < 0, 100 * beyond / np.ptp(values), inside)
-            )
-        return similarity
+    def _range(self) -> TrainingRange:
+        return TrainingRange(self.rows, (name for name, kind in self.inputs.items() if not kind))
 
     def _suitability(self, lams: Array) -> Callable[[pd.DataFrame], Callable[[slice], Array]]:
         log_z, entropy = self.normalizers(lams)
-        shift, output = (
-            log_z if self.spec.output == "raw" else log_z - entropy,
-            _OUTPUTS[self.spec.output],
-        )
+        shift = log_z if self.spec.output == "raw" else log_z - entropy
+        output = _OUTPUTS[self.spec.output]
 
         def of(rows: pd.DataFrame) -> Callable[[slice], Array]:
             if self.spec.clamp:
-                rows = rows.assign(
-                    **{n: rows[n].clip(v[0], v[-1]) for n, (v, _) in self._reference.items()}
-                )
+                rows = self._range.clamp(rows)
             features = self.design.matrix(rows)
             features[~np.isfinite(features)] = np.nan
             return lambda part: output(np.minimum(features[part] @ lams.T - shift, 700))
@@ -249,7 +227,7 @@ class Presence(Regression):
     def predictor(self, estimates: Estimates) -> Predictor:
         suitability = self._suitability(estimates.stack)
         return lambda rows: estimates.summarize_rows(suitability(rows), len(rows)).assign(
-            mess=self._mess(rows)
+            mess=self._range.mess(rows)
         )
 
     def target(self) -> Target:
@@ -375,48 +353,24 @@ class Presence(Regression):
 
     def validation(self, estimates: Estimates) -> pd.DataFrame:
         """AUC, Boyce index and omission rate in each fold, from a fit to the others at its mode."""
-        folds = presence_validation.assign_folds(
-            self.rows, self.spec.validation, self.spec.sampler.seed
-        )
-        found = []
-        for fold in sorted(folds[self._is_present].dropna().unique()):
-            is_held = (folds == fold).to_numpy()
-            train = subset(self.rows, ~is_held)
-            test = individuals(
-                self.rows[is_held | (folds.isna().to_numpy() & ~self._is_present)], 200_000
-            )
-            if min(rows[PRESENT].nunique() for rows in (train, test)) < 2:
-                continue
-            prepared = self._prepare(
-                self.spec.model_copy(update={"output": "cloglog"}),
-                train,
-                self.formula,
-                self.classes,
-            )
-            family, problem = prepared.family, prepared.problem
-            mode = Sampled.around_mode(problem.likelihood, problem.prior, problem.start).mode
-            predict = family.predictor(
-                Estimates(None, problem.prior.lam(mode.point), np.empty((0, len(mode.point))))
-            )
-            readable, faults = family.read(Reader(Table(test, "the fold")))
-            usable = ~np.any(list(faults.values()), axis=0)
-            values, is_present = (
-                predict(readable[usable])["map"].to_numpy(),
-                test[PRESENT].to_numpy()[usable] == 1,
-            )
-            if is_present.any() and not is_present.all():
-                trained = predict(individuals(train[train[PRESENT] == 1], 20_000))["map"].to_numpy()
-                sizes = {
-                    "fold": str(fold),
-                    "presences_scored": int(is_present.sum()),
-                    "unpredictable_sites": int((~usable).sum()),
-                }
-                found.append(
-                    sizes
-                    | presence_validation.scores(trained, values[is_present], values[~is_present])
-                )
-        if not found:
-            raise InputError(
-                "Validation needs a fold that holds, and leaves, both presences and background."
-            )
-        return pd.DataFrame(found)
+        spec = self.spec
+        folds = presence_validation.assign_folds(self.rows, spec.validation, spec.sampler.seed)
+        return presence_validation.cross_validate(self.rows, folds, self._refitted)
+
+    def _refitted(self, train: pd.DataFrame) -> Callable[[pd.DataFrame], Array]:
+        """Suitability by a fit to `train`; NaN at a site with a label that it lacks."""
+        spec = self.spec.model_copy(update={"output": "cloglog"})
+        prepared = self._prepare(spec, train, self.formula, self.classes)
+        family, problem = prepared.family, prepared.problem
+        mode = Sampled.around_mode(problem.likelihood, problem.prior, problem.start).mode
+        lam = problem.prior.lam(mode.point)
+        predict = family.predictor(Estimates(None, lam, np.empty((0, len(lam)))))
+
+        def suitability(sites: pd.DataFrame) -> Array:
+            rows, faults = family.read(Reader(Table(sites, "the fold")))
+            usable, values = ~np.any(list(faults.values()), axis=0), np.full(len(rows), np.nan)
+            if usable.any():
+                values[usable] = predict(rows[usable])["map"]
+            return values
+
+        return suitability

@@ -1,9 +1,12 @@
 """How well predictions rank held-out presences above background."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
+from bayes_maxent.data.observations import individuals, subset
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.presence_sites import FOLD, PRESENT, X, Y
 from bayes_maxent.spec import ValidationSpec
@@ -60,11 +63,35 @@ def boyce(presences: Array, background: Array) -> float:
     return float(np.corrcoef(ratios.rank(), np.arange(len(ratios)))[0, 1])
 
 
-def scores(trained: Array, presences: Array, background: Array) -> dict[str, float]:
+def cross_validate(
+    rows: pd.DataFrame,
+    folds: pd.Series,
+    fit_to: Callable[[pd.DataFrame], Callable[[pd.DataFrame], Array]],
+) -> pd.DataFrame:
     """Omission is below the suitability that the lowest tenth of training presences reach."""
-    omission = float((presences < np.quantile(trained, 0.1)).mean())
-    return {
-        "auc": auc(presences, background),
-        "boyce": boyce(presences, background),
-        "omission": omission,
-    }
+    is_present, found = (rows[PRESENT] == 1).to_numpy(), []
+    for fold in sorted(folds[is_present].dropna().unique()):
+        is_held, is_shared = (folds == fold).to_numpy(), folds.isna().to_numpy() & ~is_present
+        train, test = subset(rows, ~is_held), individuals(rows[is_held | is_shared], 200_000)
+        if train[PRESENT].nunique() < 2:
+            continue
+        suitability = fit_to(train)
+        values = pd.Series(suitability(test))
+        presences, background = (values[test[PRESENT] == v].dropna().to_numpy() for v in (1, 0))
+        if len(presences) and len(background):
+            trained = suitability(individuals(train[train[PRESENT] == 1], 20_000))
+            found.append(
+                {
+                    "fold": str(fold),
+                    "presences_scored": len(presences),
+                    "unpredictable_sites": int(values.isna().sum()),
+                    "auc": auc(presences, background),
+                    "boyce": boyce(presences, background),
+                    "omission": float((presences < np.quantile(trained, 0.1)).mean()),
+                }
+            )
+    if not found:
+        raise InputError(
+            "Validation needs a fold that holds, and leaves, both presences and background."
+        )
+    return pd.DataFrame(found)

@@ -37,10 +37,8 @@ class Whitening:
         """u, and each coordinate's log-Jacobian beyond the factor's. `xp` is NumPy or PyTensor."""
         stretch = self.stretch(scales)
         moves = (self.factor @ z.T).T if self.factor.ndim == 2 else self.factor * z
-        u, log_jacobian = (
-            (self.centre * stretch + moves) * stretch,
-            xp.log(stretch) * xp.ones_like(z),
-        )
+        u = (self.centre * stretch + moves) * stretch
+        log_jacobian = xp.log(stretch) * xp.ones_like(z)
         if self.signs is None:
             return u, log_jacobian
         logs = u * abs(self.signs)
@@ -67,11 +65,9 @@ class Target:
         is_dense = _dense_factor_pays(likelihood)
         if prior.family == "learned" and is_dense and not likelihood.signs().any():
             rotation = _principal_axes(factor, prior.groups)
-            prior, centre, factor = (
-                prior.rotated(rotation),
-                rotation.T @ centre,
-                rotation.T @ factor,
-            )
+            prior = prior.rotated(rotation)
+            centre = rotation.T @ centre
+            factor = rotation.T @ factor
         signs = LogPosterior(likelihood, prior).signs()
         sd = np.linalg.norm(factor, axis=1)
         if typical is not None:
@@ -86,11 +82,9 @@ class Target:
 
     def origin(self) -> list[Array]:
         """The position of the mode, variable by variable."""
-        z, typical, groups = (
-            np.zeros(len(self.prior.scales)),
-            self.whitening.typical,
-            self.prior.groups,
-        )
+        z = np.zeros(len(self.prior.scales))
+        typical = self.whitening.typical
+        groups = self.prior.groups
         if typical is None:
             return [z]
         shared = np.array([np.median(typical[groups == g]) for g in range(groups.max() + 1)])

@@ -70,10 +70,8 @@ class Prior:
                 in_units = coordinates.standardized * coordinates.units
                 to_user = np.eye(len(in_units)) if is_literal else in_units
             elif family in ("laplace", "student-t", "horseshoe"):  # sparse in λ, not in mixtures
-                to_user, subject = (
-                    coordinates.standardized,
-                    "the coefficients of standardized features",
-                )
+                to_user = coordinates.standardized
+                subject = "the coefficients of standardized features"
             if to_user is not coordinates.to_user:
                 basis = np.linalg.solve(coordinates.to_user, to_user)
         groups, names = coordinates.groups, coordinates.group_names

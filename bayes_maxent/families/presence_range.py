@@ -1,0 +1,34 @@
+"""The range of each variable in the training sites: clamping to it, and MESS."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.data.observations import COUNT
+
+
+class TrainingRange:
+    def __init__(self, rows: pd.DataFrame, names: Iterable[str]) -> None:
+        # For each variable: its sorted values, and the share of sites below each.
+        self._ladders = {}
+        for name in names:
+            counts = rows[COUNT].groupby(rows[name].to_numpy()).sum()
+            below = np.append(0, counts.cumsum() / counts.sum())
+            self._ladders[name] = counts.index.to_numpy(), below
+
+    def clamp(self, rows: pd.DataFrame) -> pd.DataFrame:
+        clipped = {name: rows[name].clip(v[0], v[-1]) for name, (v, _) in self._ladders.items()}
+        return rows.assign(**clipped)
+
+    def mess(self, rows: pd.DataFrame) -> Array:
+        """Multivariate environmental similarity: negative outside the range."""
+        similarity = np.full(len(rows), 100.0)
+        for name, (values, below) in self._ladders.items():
+            x = rows[name].to_numpy()
+            share = below[np.searchsorted(values, x)]
+            margin = np.minimum(x - values[0], values[-1] - x) / np.ptp(values)
+            own = np.where(margin < 0, margin, 2 * np.minimum(share, 1 - share))
+            similarity = np.minimum(similarity, 100 * own)
+        return similarity
