@@ -51,7 +51,10 @@ def ising(variables: int, rows: int, rng: np.random.Generator) -> Case:
     lam = {f"h[s{i}]": rng.normal(0, 0.3) for i in range(variables)}
     pairs = zip(*np.triu_indices(variables, 1), strict=True)
     lam |= {f"J[s{i},s{j}]": rng.normal(0, 0.5 / variables**0.5) for i, j in pairs}
-    return bm.Pairwise().simulate(lam, rows, seed=rng.integers(2**31)), {"model": "pairwise"}
+    return bm.Pairwise().simulate(lam, rows, seed=rng.integers(2**31)), {
+        "model": "pairwise",
+        "prior": {"family": "normal"},
+    }
 
 
 def species(

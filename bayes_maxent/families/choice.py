@@ -33,6 +33,7 @@ from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.logistic import odds_table
 from bayes_maxent.families.regression import (
     Regression,
+    bounded,
     open_formula,
     required_outcome,
 )
@@ -82,7 +83,7 @@ def log_shares(features: Array, numbers: Array, lams: Array) -> Array:
     """log P(alternative | its set), as (rows, draws)."""
     sets = Sets(numbers)
     with np.errstate(invalid="ignore", over="ignore"):
-        eta = np.where(np.isfinite(features), features.clip(-1e200, 1e200), np.nan) @ lams.T
+        eta = features @ lams.T
         eta -= sets.totals(eta, np.maximum)
         return eta - np.log(sets.totals(np.exp(eta)))
 
@@ -187,7 +188,10 @@ class Choice(Regression):
     def predictor(self, estimates: Estimates) -> Predictor:
         def predict(rows: pd.DataFrame) -> pd.DataFrame:
             order = np.argsort(rows[_SET].to_numpy(), kind="stable")
-            features, numbers = self.design.matrix(rows.iloc[order]), rows[_SET].to_numpy()[order]
+            features, numbers = (
+                bounded(self.design.matrix(rows.iloc[order])),
+                rows[_SET].to_numpy()[order],
+            )
 
             def of(part: slice) -> pd.DataFrame:
                 return estimates.summarize(

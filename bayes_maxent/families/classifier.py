@@ -16,7 +16,7 @@ from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families import expectations
 from bayes_maxent.families.base import Predictor
 from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
-from bayes_maxent.families.regression import MOST_SHOWN, Regression
+from bayes_maxent.families.regression import MOST_SHOWN, Contrast, Regression, bounded
 from bayes_maxent.spec import LogisticSpec
 
 
@@ -51,9 +51,7 @@ def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.
 def utilities(features: Array, coefficients: Array) -> Array:
     """(rows, classes, draws) from coefficients of (draws, classes but the reference, features)."""
     draws, others, size = coefficients.shape
-    with np.errstate(over="ignore", invalid="ignore"):
-        features = np.where(np.isfinite(features), features.clip(-1e200, 1e200), np.nan)
-        eta = features @ coefficients.transpose(1, 0, 2).reshape(-1, size).T
+    eta = features @ coefficients.transpose(1, 0, 2).reshape(-1, size).T
     return np.concatenate([np.zeros((len(eta), 1, draws)), eta.reshape(-1, others, draws)], axis=1)
 
 
@@ -95,19 +93,20 @@ class Classifier(Regression):
         """The classes whose probability is reported."""
         return self.classes[1:] if len(self.classes) == 2 else self.classes
 
-    def shares(self, features: Array, coefficients: Array) -> Array:
-        """(rows, shown classes, draws)."""
-        eta = utilities(features, coefficients)
+    def shares(self, eta: Array) -> Array:
+        """(rows, shown classes, draws), from `utilities`."""
         return expit(eta[:, 1:]) if len(self.classes) == 2 else softmax(eta, axis=1)
 
     def _probabilities(
         self, rows: pd.DataFrame, estimates: Estimates, coefficients: Array
     ) -> pd.DataFrame:
         """One row for each row and shown class."""
-        features = self.design.matrix(rows)
+        features = bounded(self.design.matrix(rows))
 
         def compute(part: slice) -> Array:
-            return self.shares(features[part], coefficients).reshape(-1, len(coefficients))
+            return self.shares(utilities(features[part], coefficients)).reshape(
+                -1, len(coefficients)
+            )
 
         return estimates.summarize_rows(compute, len(rows), len(self.shown))
 
@@ -143,50 +142,52 @@ class Classifier(Regression):
         self, estimates: Estimates, variables: Sequence[str] | None = None
     ) -> pd.DataFrame:
         """The change in each class's probability, averaged over the data's rows."""
-        estimates = estimates.thinned(1000)
-        stack = self.coefficients(estimates.stack)
-        centre = self.coefficients(estimates.centre[None])
-
-        def average(ends: list[Array], counts: Array, coefficients: Array) -> Array:
-            def of(part: slice) -> tuple[Array, float]:
-                change = self.shares(ends[1][part], coefficients) - self.shares(
-                    ends[0][part], coefficients
-                )
-                weights = counts[part] * np.isfinite(
-                    change[:, 0, 0]
-                )  # a step may leave log's domain
-                return np.tensordot(weights, np.nan_to_num(change), 1), weights.sum()
-
-            sums = list(threaded(of, slices(len(counts), coefficients[..., 0].size, 300_000)))
-            return np.sum([total for total, _ in sums], axis=0) / sum(w for _, w in sums)
-
-        tables, is_small = [], len(self.rows) <= 4000
+        estimates = estimates.thinned(max(100, min(1000, 5000 // len(self.classes))))
+        is_small = len(self.rows) <= 4000
         rows = self.rows if is_small else self.sample
+        centre = estimates.centre[None]
+        spread = self._mean_change(
+            rows, self.design.matrix(rows), np.vstack([centre, estimates.stack])
+        )
+        # A sample of rows is enough for the spread of the draws, but all rows give their centre.
+        middle = spread if is_small else self._mean_change(self.rows, self.features, centre)
         most_levels = MOST_SHOWN if variables is None else limits.LEVELS
+        outcomes, tables = [f"P({self.outcome} = {k})" for k in self.shown], []
         for contrast in self.contrasts(self._variables(estimates, variables), most_levels):
-            ends, counts = contrast.ends(rows), rows[COUNT].to_numpy()
-            effects = average(ends, counts, stack)
-            if not is_small:  # the sample gives the spread; all the rows give its centre
-                effects -= average(ends, counts, centre)
-                for part in slices(len(self.rows), len(self.design.names), 5_000_000):
-                    chunk = self.rows.iloc[part]
-                    share = chunk[COUNT].sum() / self.rows[COUNT].sum()
-                    effects += share * average(
-                        contrast.ends(chunk), chunk[COUNT].to_numpy(), centre
-                    )
-            table = estimates.summarize(effects / contrast.size)
+            effects = spread(contrast)
+            if not is_small:
+                effects += middle(contrast) - effects[:, :1]
             span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
-            outcomes = [f"P({self.outcome} = {k})" for k in self.shown]
-            tables.append(
-                labelled(
-                    table,
-                    variable=contrast.name,
-                    change=contrast.label,
-                    response=outcomes,
-                    typical_change=span,
-                )
-            )
+            labels = {"variable": contrast.name, "change": contrast.label, "response": outcomes}
+            table = estimates.summarize(effects[:, 1:] / contrast.size)
+            tables.append(labelled(table, **labels, typical_change=span))
         return pd.concat(tables, ignore_index=True)
+
+    def _mean_change(
+        self, rows: pd.DataFrame, features: Array, lams: Array
+    ) -> Callable[[Contrast], Array]:
+        """A function from a contrast to its mean change in probability, as (classes, draws)."""
+        coefficients, counts = self.coefficients(lams), rows[COUNT].to_numpy()
+        eta = utilities(features, coefficients)
+
+        def mean_change(contrast: Contrast) -> Array:
+            columns, ends = contrast.ends(rows)
+            moves, own = [end - features[:, columns] for end in ends], coefficients[:, :, columns]
+            weights = counts * np.isfinite(moves).all(axis=(0, 2))  # a step may leave log's domain
+
+            def total(part: slice) -> Array:
+                before, after = (
+                    self.shares(
+                        eta[part] + utilities(np.nan_to_num(m[part], posinf=0, neginf=0), own)
+                    )
+                    for m in moves
+                )
+                return np.tensordot(weights[part], after - before, 1)
+
+            parts = slices(len(rows), eta[0].size, 300_000)
+            return np.sum(list(threaded(total, parts)), axis=0) / weights.sum()
+
+        return mean_change
 
     def calibration(self, estimates: Estimates) -> pd.DataFrame:
         """Observed against predicted shares, in bins of predicted probability."""
@@ -197,7 +198,10 @@ class Classifier(Regression):
         )
         shares = np.vstack(
             list(
-                threaded(lambda p: self.shares(self.features[p], coefficients).mean(axis=2), parts)
+                threaded(
+                    lambda p: self.shares(utilities(self.features[p], coefficients)).mean(axis=2),
+                    parts,
+                )
             )
         )
         counts, tables = self.rows[COUNT].to_numpy(), []

@@ -111,7 +111,7 @@ class Logistic(Classifier):
 
     def balance(self, estimates: Estimates) -> pd.DataFrame:
         """The balance equations: observed minus fitted feature sums in each class, over n."""
-        estimates = estimates.thinned(max(100, 40_000_000 // len(self.rows) // len(self.classes)))
+        estimates = estimates.thinned(max(100, 10**9 // self.features.size // len(self.classes)))
         coefficients = self.coefficients(estimates.stack)
         shares = self.rows[COUNT].to_numpy() / (self.n or 1)
 

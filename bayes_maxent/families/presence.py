@@ -37,7 +37,7 @@ from bayes_maxent.families.presence_sites import (
     read_sites,
     without_no_data,
 )
-from bayes_maxent.families.regression import Regression
+from bayes_maxent.families.regression import Regression, bounded
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.whitening import Target as Sampled
 from bayes_maxent.likelihoods.base import Likelihood
@@ -218,8 +218,7 @@ class Presence(Regression):
         def of(rows: pd.DataFrame) -> Callable[[slice], Array]:
             if self.spec.clamp:
                 rows = self._range.clamp(rows)
-            features = self.design.matrix(rows)
-            features[~np.isfinite(features)] = np.nan
+            features = bounded(self.design.matrix(rows))
             return lambda part: output(np.minimum(features[part] @ lams.T - shift, 700))
 
         return of

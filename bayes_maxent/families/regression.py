@@ -63,6 +63,11 @@ def required_outcome(spec: FormulaSpec) -> str:
     return outcome
 
 
+def bounded(features: Array) -> Array:
+    """New rows' features, kept from overflowing; NaN where they are not finite."""
+    return np.where(np.isfinite(features), features.clip(-1e200, 1e200), np.nan)
+
+
 @dataclass(frozen=True)
 class Scaled:
     """The informative features of a design, in the coordinates that a likelihood takes."""
@@ -233,7 +238,10 @@ class Contrast:
     def size(self) -> float:
         return self.after - self.before if self.is_shift else 1.0
 
-    def ends(self, rows: pd.DataFrame) -> list[Array]:
-        """The features before and after the change."""
+    def ends(self, rows: pd.DataFrame) -> tuple[list[int], list[Array]]:
+        """The features that read the variable: their columns, and their values before and after."""
+        design = self.model.design
+        columns = [j for j, block in enumerate(design.blocks) if self.name in block]
+        design = design.keeping([design.names[j] for j in columns])
         values = [rows[self.name] + v if self.is_shift else v for v in (self.before, self.after)]
-        return [self.model.design.matrix(self.model.setting(rows, self.name, v)) for v in values]
+        return columns, [design.matrix(self.model.setting(rows, self.name, v)) for v in values]

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_maxent.errors import counted
 from bayes_maxent.inference.modes import stand_in
 from bayes_maxent.inference.newton import Optimum
-from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PriorSpec
 
@@ -31,8 +31,12 @@ def regression_prior(
     along with many weak ones.
     """
     is_stated = spec.family or spec.scale or not spec.autoscale
-    if is_stated or slopes < _FEWEST_SLOPES or size >= _ENOUGH_A_SLOPE * slopes:
+    if is_stated:
         return Prior.build(spec, coordinates)
+    if slopes < _FEWEST_SLOPES or size >= _ENOUGH_A_SLOPE * slopes:
+        # Tempering halves the data's weight, so that a wide prior inflates twice as much.
+        tighter = {"family": "student-t", "scale": 1.0} if isinstance(likelihood, Tempered) else {}
+        return Prior.build(spec.model_copy(update=tighter), coordinates)
     coordinates = replace(coordinates, standardized=None)  # stays independent of origin
     learned = Prior.build(spec, coordinates, "learned")
     scales = stand_in(likelihood, learned, np.zeros(likelihood.size))[1]

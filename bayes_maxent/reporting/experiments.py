@@ -95,7 +95,7 @@ def study_page(study: Study) -> dict[str, Any]:
 
     powers = {
         model: " and ".join(
-            f"{p:.2f} ± {e:.2f}" for p, e in own[["power of n", "error"]].to_numpy()
+            f"{p:z.3f} ± {e:.3f}" for p, e in own[["power of n", "error"]].to_numpy()
         )
         for model, own in rates.groupby("model")
     }
