@@ -21,9 +21,9 @@ def test_a_page(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
-        (path := tmp_path / "models" / "example.yaml").write_text(
-            code + "sampler: {method: none}" * ("sampler" not in code)
-        )
+        quick = {"sampler": "{method: none}", "prior": "{family: normal}"}
+        extra = [f"{key}: {value}" for key, value in quick.items() if f"{key}:" not in code]
+        (path := tmp_path / "models" / "example.yaml").write_text(code + "\n".join(extra))
         model = bm.Model.from_file(path)
         if all(file.exists() for file in model.files()):
             assert model.fit().ok

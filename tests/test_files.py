@@ -148,6 +148,7 @@ def test_a_truncated_newer_or_tampered_fit_is_refused(saved, tmp_path):
         bm.load(tmp_path / "newer.nc")
 
 
+@pytest.mark.filterwarnings("ignore:DO NOT TRUST")  # the fixtures have few draws
 @pytest.mark.parametrize(
     "path",
     sorted(FIXTURES.glob("format*/*.nc")),

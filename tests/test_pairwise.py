@@ -90,7 +90,9 @@ def test_missing_ml_is_named_where_every_two_by_two_table_is_full(rng):
 
 def test_tempered_pseudo_likelihood_is_about_as_wide_as_the_exact_posterior():
     exact = example("verbal_aggression")
-    pseudo = bm.Pairwise(likelihood="pseudo").fit(data("verbal_aggression"))
+    pseudo = bm.Pairwise(likelihood="pseudo", prior={"family": "normal"}).fit(
+        data("verbal_aggression")
+    )
     assert (pseudo.summary()["sd"] / exact.summary()["sd"]).filter(
         like="J["
     ).median() == pytest.approx(1, abs=0.08)
