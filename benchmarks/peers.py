@@ -35,7 +35,7 @@ def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray,
         if model.groups is not None:
             tau = numpyro.sample("tau", HalfNormal(np.ones(model.groups.max() + 1)).to_event(1))
             theta = theta * jax.numpy.append(tau, 1)[model.groups]
-        numpyro.factor("data", model.log_likelihood(ops, numpyro.deterministic("theta", theta)))
+        numpyro.factor("data", model.log_likelihood(ops, theta))
 
     kernel = numpyro.infer.NUTS(
         program, dense_mass=dense, init_strategy=numpyro.infer.init_to_uniform(radius=0.1)
@@ -44,7 +44,12 @@ def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray,
         kernel, num_warmup=WARMUP, num_samples=DRAWS, num_chains=CHAINS, progress_bar=False
     )
     mcmc.run(jax.random.key(1))
-    return np.asarray(mcmc.get_samples(group_by_chain=True)["theta"]), np.nan
+    # A deterministic site would make NumPyro evaluate the likelihood again at every draw.
+    draws = {name: np.asarray(x) for name, x in mcmc.get_samples(group_by_chain=True).items()}
+    if model.groups is not None:
+        scales = np.concatenate([draws["tau"], np.ones((CHAINS, DRAWS, 1))], axis=-1)
+        return draws["raw"] * scales[..., model.groups], np.nan
+    return draws["raw"], np.nan
 
 
 def by_pymc(model: PeerModel, low_rank: bool) -> tuple[np.ndarray, float]:
