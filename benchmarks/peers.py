@@ -41,13 +41,18 @@ def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray,
         program, dense_mass=dense, init_strategy=numpyro.infer.init_to_uniform(radius=0.1)
     )
     mcmc = numpyro.infer.MCMC(
-        kernel, num_warmup=WARMUP, num_samples=DRAWS, num_chains=CHAINS, progress_bar=False
+        kernel,
+        num_warmup=WARMUP,
+        num_samples=DRAWS,
+        num_chains=CHAINS,
+        progress_bar=False,
+        postprocess_fn=lambda unconstrained: unconstrained,
     )
     mcmc.run(jax.random.key(1))
-    # A deterministic site would make NumPyro evaluate the likelihood again at every draw.
+    # NumPyro's own post-processing would evaluate the likelihood at all draws at once.
     draws = {name: np.asarray(x) for name, x in mcmc.get_samples(group_by_chain=True).items()}
     if model.groups is not None:
-        scales = np.concatenate([draws["tau"], np.ones((CHAINS, DRAWS, 1))], axis=-1)
+        scales = np.concatenate([np.exp(draws["tau"]), np.ones((CHAINS, DRAWS, 1))], axis=-1)
         return draws["raw"] * scales[..., model.groups], np.nan
     return draws["raw"], np.nan
 
