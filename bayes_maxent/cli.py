@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bayes_maxent.errors import InputError
+from bayes_maxent.errors import InputError, listing
 
 if TYPE_CHECKING:
     from bayes_maxent.fit import Fit
@@ -127,6 +127,9 @@ def predict(
     draws: Annotated[
         int | None, typer.Option(min=20, help="Use only this many posterior draws.")
     ] = None,
+    layers: Annotated[
+        Path | None, typer.Option(help="Presence: a folder of layers to read at ROWS' coordinates.")
+    ] = None,
     scale: Annotated[str | None, typer.Option(help="Presence: cloglog, logistic or raw.")] = None,
     clamp: Annotated[
         bool | None, typer.Option(help="Presence: clip to the training range.")
@@ -136,16 +139,17 @@ def predict(
     from bayes_maxent.data.export import write_csv
     from bayes_maxent.files import check_output
 
-    check_output(output, [rows])
+    check_output(output, [rows, *(layers.glob("*.[tT][iI][fF]*") if layers else ())])
     fitted = _load(fit_file, output)
     options = {
         key: value for key, value in {"output": scale, "clamp": clamp}.items() if value is not None
     }
     _caveats(fitted)
     if rows.is_dir():
-        fitted.predict_map(rows, output, prob, draws, **options)
+        bands = fitted.predict_map(rows, output, prob, draws, **options)
+        _say(f"Wrote {output}, with the bands {listing(bands)}.")
     else:
-        write_csv(fitted.predict(rows, prob, draws, **options), output)
+        write_csv(fitted.predict(rows, prob, draws, layers, **options), output)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.errors import InputError
+from bayes_maxent.supports.quadrature import gauss_legendre
 
 _ORDER = 16
 _LOG_Z_ERROR = 1e-5
@@ -58,7 +59,8 @@ def MaxentDistribution(  # noqa: N802  (PyMC's distributions are capitalized)
         points, width = np.asarray(values, float), 0.0
         rules = [for_draws := rule(points, np.ones(len(points)))]
     else:
-        rules = [rule(*_gauss_legendre(*interval, count)) for count in (2 * panels, panels)]
+        edges = np.linspace(*interval, 2 * panels + 1)
+        rules = [rule(*gauss_legendre(own, _ORDER)) for own in (edges, edges[::2])]
         cells = 2 * panels * _ORDER * _CELLS_A_NODE
         width = (interval[1] - interval[0]) / cells
         points = interval[0] + width * (np.arange(cells) + 0.5)
@@ -106,12 +108,4 @@ def MaxentDistribution(  # noqa: N802  (PyMC's distributions are capitalized)
         signature="(g,d),()->()",
         dtype="int64" if is_whole else "float64",
         **keywords,
-    )
-
-
-def _gauss_legendre(low: float, high: float, panels: int) -> tuple[Array, Array]:
-    points, weights = np.polynomial.legendre.leggauss(_ORDER)
-    width = (high - low) / panels
-    return (low + width * (np.arange(panels)[:, None] + (points + 1) / 2)).ravel(), np.tile(
-        weights * width / 2, panels
     )

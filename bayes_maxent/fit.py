@@ -1,10 +1,10 @@
 """A fit: plain data, and the tables that follow from it."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,13 @@ from bayes_maxent.analysis.loo import Loo, loo
 from bayes_maxent.analysis.predictive import predictive_check
 from bayes_maxent.analysis.sensitivity import prior_sensitivity
 from bayes_maxent.arrays import Array, serial_blas
-from bayes_maxent.data.tables import TableLike, read_table
+from bayes_maxent.data.tables import TableLike
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.files import PathLike
 from bayes_maxent.inference.verdict import Diagnostics
-from bayes_maxent.prediction import predict_layers, predict_table
+from bayes_maxent.prediction import LayerFiles, predict_layers, predict_table
 from bayes_maxent.record import MaximumLikelihood, Record
 from bayes_maxent.spec import Spec
 
@@ -151,37 +151,48 @@ class Fit:
             raise InputError(
                 f"This fit has no quantity {name!r}. {suggestion(name, self.quantities)}"
             )
+        compute = getattr(self.family, name)
+        if unknown := options.keys() - list(signature(compute).parameters)[1:]:
+            raise InputError(f"The quantity {name!r} has no option {min(unknown)!r}.")
         with serial_blas():
-            return getattr(self.family, name)(self.estimates(prob), **options)
+            return compute(self.estimates(prob), **options)
 
     def predict(
-        self, rows: TableLike, prob: float = 0.9, draws: int | None = None, **options: Any
+        self,
+        rows: TableLike,
+        prob: float = 0.9,
+        draws: int | None = None,
+        layers: LayerFiles | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Every row, in order, followed by `ml`, `map`, `mean`, `lower` and `upper`."""
+        """Every row, in order, followed by `ml`, `map`, `mean`, `lower` and `upper`.
+
+        With `layers`, the variables are read from them at each row's coordinates.
+        """
         family, estimates = self.family.predicting(**options), self.estimates(prob)
-        table = read_table(rows, list(family.inputs))
         with serial_blas():
             predictions, notices = predict_table(
-                family, estimates.thinned(draws or len(estimates.draws)), table
+                family, estimates.thinned(draws or len(estimates.draws)), rows, layers
             )
         self._warn(notices)
         return predictions if isinstance(rows, pd.DataFrame) else predictions.reset_index(drop=True)
 
     def predict_map(
         self,
-        layers: Mapping[str, PathLike] | PathLike,
+        layers: LayerFiles,
         path: PathLike,
         prob: float = 0.9,
         draws: int | None = None,
         **options: Any,
-    ) -> None:
-        """Write a GeoTIFF from `layers`: a file for each variable, or a folder of them."""
+    ) -> list[str]:
+        """Write a GeoTIFF from a file for each variable, or a folder of them; name its bands."""
         estimates = self.estimates(prob).thinned(draws or 400)
         with serial_blas():
-            notices = predict_layers(
+            bands, notices = predict_layers(
                 self.family.predicting(**options), estimates, layers, path, self.inputs
             )
         self._warn(notices)
+        return bands
 
     def _warn(self, notices: list[str]) -> None:
         for notice in [self.verdict] * (not self.ok) + notices:
@@ -274,10 +285,8 @@ class Fit:
         verdict, *rest = map(escape, self._heading())
         table = self._shown().to_html(float_format="{:.4g}".format, max_rows=60)
         ignore = "tex2jax_ignore mathjax_ignore"  # a notebook would typeset labels such as $5_$10
-        return (
-            "<div "
-            f'class="{ignore}"><p><strong>{verdict}</strong><br>{"<br>".join(rest)}</p>{table}</div>'
-        )
+        heading = f"<p><strong>{verdict}</strong><br>{'<br>'.join(rest)}</p>"
+        return f'<div class="{ignore}">{heading}{table}</div>'
 
 
 def load(path: PathLike) -> Fit:

@@ -146,8 +146,7 @@ def _prior_notices(problem: Problem, modes: Modes, labels: list[str]) -> list[st
     if problem.prior.is_hierarchical and problem.has_map:
         return [
             "The MAP estimate is not defined: with a learned scale, the posterior density has no "
-            "highest "
-            "point"
+            "highest point"
         ]
     is_pulled = np.abs(modes.map - modes.ml) > 2 * modes.ml_se
     if not is_pulled.any():

@@ -1,4 +1,4 @@
-"""Sizes past which a job is refused before it allocates. docs/limits.md lists them."""
+"""Sizes past which a job is refused before it allocates. docs/model-files.md lists them."""
 
 from bayes_maxent.errors import InputError
 

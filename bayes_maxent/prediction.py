@@ -2,27 +2,31 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.tables import Table, folded
+from bayes_maxent.data.tables import Table, TableLike, folded, read_table
 from bayes_maxent.errors import InputError, counted, listing
-from bayes_maxent.families.base import Family, Predictor
+from bayes_maxent.families.base import Family, Predictor, sift
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.files import PathLike
 
+if TYPE_CHECKING:
+    from bayes_maxent.data.rasters import Layers
+
 type Reasons = Counter[str]
+type LayerFiles = Mapping[str, PathLike] | PathLike  # a file for each variable, or their folder
 
 
 def _outputs(family: Family, predict: Predictor, table: Table) -> tuple[pd.DataFrame, Reasons]:
     rows, faults = family.read(Reader(table, family.spec.categorical))
-    usable, reasons = np.ones(len(rows), bool), Counter[str]()
-    for reason, applies in faults.items():
-        reasons[reason] = int((applies & usable).sum())
-        usable &= ~applies
+    usable, blamed = sift(faults, len(rows))
+    reasons = Counter({reason: int(applies.sum()) for reason, applies in blamed.items()})
     if usable.any():
         outputs = predict(rows[usable]).set_axis(np.flatnonzero(usable))
         undefined = outputs.iloc[:, :5].isna().all(axis=1)
@@ -34,10 +38,16 @@ def _outputs(family: Family, predict: Predictor, table: Table) -> tuple[pd.DataF
 
 
 def predict_table(
-    family: Family, estimates: Estimates, table: Table
+    family: Family, estimates: Estimates, rows: TableLike, layers: LayerFiles | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table as it came, followed by the outputs; and notices."""
-    outputs, reasons = _outputs(family, family.predictor(estimates), table)
+    if layers is None:
+        table = variables = read_table(rows, list(family.inputs))
+    else:
+        with _opened(layers, family) as opened:
+            table, cells = family.points(rows, opened)
+            variables = Table(opened.extract(cells, 0, 0)[0].reset_index(drop=True), "the layers")
+    outputs, reasons = _outputs(family, family.predictor(estimates), variables)
     notices = _notices(reasons, "row")
     taken, renamed = set(map(folded, table.frame.columns)), {}
     for output in outputs.columns:
@@ -60,39 +70,42 @@ def predict_table(
 def predict_layers(
     family: Family,
     estimates: Estimates,
-    layers: Mapping[str, PathLike] | PathLike,
+    layers: LayerFiles,
     path: PathLike,
     inputs: list[Path],
-) -> list[str]:
-    """Write a GeoTIFF of the posterior's outputs, and return notices."""
-    from bayes_maxent.data.rasters import open_layers
-
-    if not isinstance(layers, Mapping):
-        layers = _layers_in(Path(layers), family)
-    if absent := [name for name in family.inputs if name not in layers]:
-        raise InputError(
-            f"There is no layer for {listing(absent)}. Name each GeoTIFF after its variable."
-        )
-    predict, unseen, novel = family.predictor(estimates), Counter[str](), [0]
+) -> tuple[list[str], list[str]]:
+    """Write a GeoTIFF of the posterior's outputs. Returns the names of its bands, and notices."""
+    predict, unseen, doubts = family.predictor(estimates), Counter[str](), Counter[str]()
     unwanted = ("ml", "map") if len(estimates.draws) else ("mean", "lower", "upper")
+    names = [name for name in family.outputs if name.split("[")[0] not in unwanted]
 
     def bands(cells: pd.DataFrame) -> pd.DataFrame:
         outputs, reasons = _outputs(family, predict, Table(cells, "the layers"))
         unseen.update(
             {why.split(", such as")[0]: n for why, n in reasons.items() if "missing" not in why}
         )
-        if "mess" in outputs:
-            novel[0] += int((outputs["mess"] < 0).sum())
-        return outputs[[name for name in outputs if name.split("[")[0] not in unwanted]]
+        doubts.update(family.doubts(outputs))
+        return outputs[names]
 
-    with open_layers({name: layers[name] for name in family.inputs}) as opened:
+    with _opened(layers, family) as opened:
         opened.write_map(bands, path, inputs)
-    beyond = f"The map extrapolates in {counted(novel[0], 'cell')}, where MESS is negative"
-    return _notices(unseen, "cell") + [beyond] * (novel[0] > 0)
+    cautions = [f"In {counted(n, 'cell')}, {doubt}" for doubt, n in (+doubts).items()]
+    return names, _notices(unseen, "cell") + cautions
 
 
 def _notices(reasons: Reasons, noun: str) -> list[str]:
     return [f"No prediction for {counted(n, noun)}: {why}" for why, n in reasons.items()]
+
+
+def _opened(layers: LayerFiles, family: Family) -> AbstractContextManager["Layers"]:
+    from bayes_maxent.data.rasters import open_layers
+
+    files = layers if isinstance(layers, Mapping) else _layers_in(Path(layers), family)
+    if absent := [name for name in family.inputs if name not in files]:
+        raise InputError(
+            f"There is no layer for {listing(absent)}. Name each GeoTIFF after its variable."
+        )
+    return open_layers({name: files[name] for name in family.inputs})
 
 
 def _layers_in(folder: Path, family: Family) -> dict[str, PathLike]:

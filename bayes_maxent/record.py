@@ -1,21 +1,16 @@
 """The facts about a fit that are not arrays."""
 
-from pydantic import BaseModel, ConfigDict
-
+from bayes_maxent.frozen import Frozen
 from bayes_maxent.inference.verdict import Diagnostics
 
 
-class MaximumLikelihood(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class MaximumLikelihood(Frozen):
     exists: bool
     log_likelihood: float | None = None
     diverging: list[str] = []
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class Record(Frozen):
     ml: MaximumLikelihood
     diagnostics: Diagnostics | None
     prior: str | None

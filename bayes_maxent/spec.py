@@ -4,7 +4,6 @@ import math
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Discriminator,
@@ -15,6 +14,7 @@ from pydantic import (
 )
 
 from bayes_maxent.errors import suggestion
+from bayes_maxent.frozen import Frozen
 
 
 def _as_list(value: Any) -> Any:
@@ -48,13 +48,8 @@ FeatureClass = Annotated[
 ]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-        ser_json_inf_nan="strings",
-    )
+class Section(Frozen):
+    model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
@@ -85,6 +80,11 @@ class PriorSpec(Section):
     intercept_scale: Positive | None = Field(default=None, description="The scale for intercepts.")
     df: Positive = Field(default=4, description="Degrees of freedom of the Student-t.")
     slab: Positive = Field(default=2.5, description="The horseshoe's scale for large effects.")
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the user has chosen the prior of the slopes."""
+        return bool(self.family or self.scale or not self.autoscale)
 
 
 class SamplerSpec(Section):

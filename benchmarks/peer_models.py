@@ -45,12 +45,13 @@ def _logistic(frame: pd.DataFrame) -> PeerModel:
             to_user,
             data=(design, y),
         )
+    columns = design.T.copy()  # sums over classes then run along long rows, which vectorize
     mixing = np.linalg.cholesky((np.eye(others) + 1) / 2)
     with_reference, sums = np.vstack([np.zeros(others), mixing]), np.eye(others + 1)[y].T @ design
 
     def log_likelihood(ops: Any, theta: Any) -> Any:
         weights = ops.dot(with_reference, theta.reshape((others, -1)))
-        return (weights * sums).sum() - ops.logsumexp(ops.dot(design, weights.T), axis=1).sum()
+        return (weights * sums).sum() - ops.logsumexp(ops.dot(weights, columns), axis=0).sum()
 
     return PeerModel(np.tile(scales, others), log_likelihood, np.kron(mixing, to_user))
 
@@ -61,11 +62,12 @@ def _choice(frame: pd.DataFrame) -> PeerModel:
     within = (x - x.mean(axis=1, keepdims=True)).reshape(len(y), -1)
     design = within / within.std(axis=0)
     sums = y @ design
+    design = design.reshape(x.shape).transpose(1, 0, 2).reshape(design.shape)  # as for classes
 
     def log_likelihood(ops: Any, theta: Any) -> Any:
         return (
             ops.dot(sums, theta)
-            - ops.logsumexp(ops.dot(design, theta).reshape((sets, -1)), axis=1).sum()
+            - ops.logsumexp(ops.dot(design, theta).reshape((-1, sets)), axis=0).sum()
         )
 
     return PeerModel(np.full(frame.shape[1], 2.5), log_likelihood, np.diag(1 / within.std(axis=0)))

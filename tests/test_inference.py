@@ -1,16 +1,19 @@
+import ctypes
 import os
+from dataclasses import replace
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import DIE, assert_posterior, cli, data, example
+from conftest import DIE, MODELS, assert_posterior, cli, data, example
 from scipy import signal, stats
 from scipy.special import expit, log_expit, softmax
 
 import bayes_maxent as bm
-from bayes_maxent.inference import pymc_model
+from bayes_maxent import fitting
+from bayes_maxent.inference import machine_code
 from bayes_maxent.inference.convergence import convergence
 from bayes_maxent.inference.verdict import Diagnostics
 
@@ -98,7 +101,7 @@ def test_to_pymc_is_the_stated_posterior_and_pymc_can_sample_it(wells):
 
 def test_a_new_data_set_compiles_nothing(wells):
     def compilations():
-        return sum(len(function.signatures) for function, _ in pymc_model._compiled.values())
+        return len(machine_code._functions)
 
     quick = {"draws": 200}
     example("wells"), example("verbal_aggression")
@@ -108,6 +111,45 @@ def test_a_new_data_set_compiles_nothing(wells):
     bm.Choice("chosen ~ cost", group="traveller", sampler=quick).fit(data("travel_mode"))
     bm.Pairwise(variables=["species", "sex", "year"], sampler=quick).fit(data("penguins"))
     assert compilations() == before
+
+
+@pytest.mark.parametrize("family", ["normal", "student-t", "learned", "horseshoe"])
+def test_the_sampler_calls_the_log_density_of_the_pymc_model(family, rng):
+    model = bm.Logistic("species ~ poly(body_mass_g, 2)", prior={"family": family})
+    prepared = model._prepare(data("penguins"))
+    target = fitting.find_modes(prepared.problem).target
+    density = machine_code.LogDensity(
+        replace(target, likelihood=target.likelihood.single_precision())
+    )
+    position = target.plausible_position(0)
+    gradient, value = np.empty(len(position)), np.empty(1)
+    pointers = [
+        a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (position, gradient, value)
+    ]
+    assert density.function.ctypes(len(position), *pointers, density.data.ctypes.data) == 0
+
+    stated = model.to_pymc(data("penguins"))
+    *hyper, z = stated.value_vars
+    logp = stated.compile_logp(mode="FAST_COMPILE")
+
+    def at(point):
+        parts = np.split(point, target.inputs()["ends"][:-1])
+        return logp(
+            {variable.name: part for variable, part in zip([z, *hyper], parts, strict=True)}
+        )
+
+    assert value[0] == pytest.approx(at(position), abs=1e-3)
+    steps = 1e-5 * np.eye(len(position))
+    slopes = [(at(position + step) - at(position - step)) / 2e-5 for step in steps]
+    np.testing.assert_allclose(gradient, slopes, atol=1e-3)
+
+
+def test_a_new_process_loads_the_compiled_model_without_pymc(tmp_path):
+    example("wells")
+    timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    imports = cli("fit", MODELS / "wells.yaml", "-o", tmp_path / "fit.nc", env=timed).stderr
+    assert "nutpie" in imports
+    assert "pytensor" not in imports
 
 
 def test_the_number_of_cores_changes_no_number(tmp_path, rng):

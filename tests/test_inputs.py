@@ -305,3 +305,22 @@ def test_ways_to_write_an_indicator_agree(clean, term):
 def test_dates_never_become_categories(clean):
     with pytest.raises(bm.InputError, match="date or a duration"):
         fit(clean.assign(day=pd.to_timedelta(clean.education, "D")), "switch ~ day")
+
+
+@pytest.mark.parametrize("term", ["I(log(x) > 0)", "I((1 < sqrt(x)) & (z > 0))", "z:I(x**0.5 > z)"])
+def test_a_comparison_does_not_hide_an_undefined_value(term, rng):
+    frame = pd.DataFrame({"x": rng.uniform(0.1, 3, 90), "z": rng.normal(size=90), "y": [0, 1] * 45})
+    model = bm.Logistic(f"y ~ {term}", sampler=POINT)
+    with pytest.raises(bm.InputError, match="is not finite in row 0"):
+        model.fit(frame.assign(x=frame["x"].where(frame.index > 0, -1)))
+    with pytest.warns(bm.FitWarning, match="1 row: a feature is not finite"):
+        predicted = model.fit(frame).predict(frame[:2].assign(x=[-1, 2]))
+    assert list(predicted["map"].isna()) == [True, False]
+
+
+def test_a_column_named_like_a_python_word_works_alone_and_is_named_inside_a_function(rng):
+    frame = pd.DataFrame({"yield": rng.random(40), "y": [0, 1] * 20})
+    assert "yield" in bm.Logistic("y ~ yield", sampler=POINT).fit(frame).summary().index
+    for term in ("I(yield**2)", "log(`yield`)", "I(2 * yield)"):
+        with pytest.raises(bm.InputError, match="'yield', a word that Python reserves"):
+            bm.Logistic(f"y ~ {term}").fit(frame)

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.special import log_softmax, logsumexp
+from scipy.special import expit, log_softmax, logsumexp
 
+from bayes_maxent.likelihoods import elementwise
 from bayes_maxent.likelihoods.base import Product, Tempered
 from bayes_maxent.likelihoods.densities import Exponential, Gaussian, Points
 from bayes_maxent.likelihoods.networks import Network, NotMixingError
@@ -178,3 +179,12 @@ def test_gibbs_refuses_when_chains_cannot_mix(rng):
     network = Network((np.array([[-1.0], [1.0]]),) * 32)
     with pytest.raises(NotMixingError):
         network.draw(0.5 * (network.pairs[0] > 0), 10, rng)
+
+
+def test_elementwise_functions_match_scipy_to_rounding(rng):
+    x = np.concatenate([rng.uniform(-700, 700, 5000), rng.normal(0, 4, 5000)])
+    x = np.append(x, [0, -np.inf, np.inf, np.nan, -1e300, 1e300]).reshape(2, -1).T
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(elementwise.exponential(x), np.exp(x), rtol=2e-15)
+        np.testing.assert_allclose(elementwise.cloglog(x), -np.expm1(-np.exp(x)), rtol=1e-12)
+    np.testing.assert_allclose(elementwise.logistic(x), expit(x), rtol=2e-15)

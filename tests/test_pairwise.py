@@ -140,3 +140,16 @@ def test_multi_information_of_independent_data_is_not_inflated(rng):
 def test_a_continuous_column_is_refused_by_name(answers, rng):
     with pytest.raises(bm.InputError, match="'age' is continuous"):
         bm.Pairwise().fit(answers.assign(age=rng.integers(18, 80, len(answers))))
+
+
+@pytest.mark.parametrize(("coding", "low"), [("plus-minus", -1), ("zero-one", 0)])
+def test_item_edges_recover_a_linear_by_linear_association(coding, low):
+    states = pd.DataFrame(itertools.product([1, 2, 3, 5], [1, 2, 3], [0, 1]), columns=list("abc"))
+    a, b, c = (low + (1 - low) * (states - states.min()) / np.ptp(states, axis=0)).to_numpy().T
+    counts = np.rint(1e9 * np.exp(0.7 * a * b - 0.4 * b * c + 0.3 * a**2))
+    fit = bm.Pairwise(weights="n", coding=coding, sampler=POINT).fit(states.assign(n=counts))
+    np.testing.assert_allclose(fit.quantity("item_edges")["ml"], [0.7, 0, -0.4], atol=1e-6)
+    named = states.assign(n=counts, b=states["b"].map({1: "red", 2: "green", 3: "blue"}))
+    assert "item_edges" not in bm.Pairwise(weights="n", sampler=POINT).fit(named).quantities
+    with pytest.raises(bm.InputError, match="no option 'limit'"):
+        fit.quantity("edges", limit=1)

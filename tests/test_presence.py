@@ -175,6 +175,16 @@ def test_layers_in_map_out(tmp_path, rng):
         bands[:3, 30, 10:].T, expected[["mean", "lower", "upper"]], rtol=1e-4
     )
 
+    points = pd.DataFrame({"lon": [*lon, 0], "lat": [*lat, 0]})
+    points.to_csv(tmp_path / "points.csv", index=False)
+    files = tmp_path / "fit.nc", tmp_path / "points.csv", "-o", tmp_path / "at.csv"
+    assert (
+        "No prediction for" in cli("predict", *files, "--layers", tmp_path, "--draws", 400).stderr
+    )
+    at_points = pd.read_csv(tmp_path / "at.csv")
+    np.testing.assert_allclose(at_points["mean"], [*bands[0].ravel()[cells], np.nan], rtol=1e-4)
+    np.testing.assert_allclose(at_points[["lon", "lat"]], points)
+
     write_layer(layers["wet"], wet, GRID @ rasterio.Affine.translation(0.5, 0))
     with pytest.raises(bm.InputError, match="'wet' has another origin or cell size than 'warm'"):
         fit.predict_map(layers, tmp_path / "other.tif")

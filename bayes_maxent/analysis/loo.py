@@ -9,6 +9,7 @@ from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import Estimates
+from bayes_maxent.likelihoods.elementwise import exponential
 
 GOOD_K = 0.7
 _ALWAYS_SMOOTHED = 300
@@ -94,7 +95,7 @@ def loo(family: Family, estimates: Estimates) -> Loo:
 
 def _log_mean_exp(values: Array) -> Array:
     top = values.max(axis=1)
-    return top + np.log(np.exp(values - top[:, None]).mean(axis=1))
+    return top + np.log(exponential(values - top[:, None]).mean(axis=1))
 
 
 def _smoothed(values: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from bayes_maxent.inference.newton import maximize
 from bayes_maxent.likelihoods.densities import Points
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.progress import progress
+from bayes_maxent.supports.quadrature import gauss_legendre
 
 SIZES = (100, 300, 1_000, 3_000, 10_000, 30_000, 100_000)
 FITS = ("Monte Carlo", "exact")
@@ -39,8 +40,8 @@ class Scenario:
     @cached_property
     def quadrature(self) -> tuple[Array, Array]:
         half_width = 1 if self.is_true else 6
-        nodes, weights = np.polynomial.legendre.leggauss(96)
-        return half_width * nodes, np.log(half_width * weights)
+        nodes, weights = gauss_legendre([-half_width, half_width], 96)
+        return nodes, np.log(weights)
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         labels, u = rng.integers(self.classes, size=n), rng.random(n)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
 from formulaic.errors import FormulaicError
-from pydantic import BaseModel, ConfigDict
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
@@ -18,13 +17,12 @@ from bayes_maxent.data import formulas
 from bayes_maxent.data.columns import Kinds, kinds_of
 from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.frozen import Frozen
 
 INTERCEPT = "Intercept"
 
 
-class Design(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class Design(Frozen):
     formula: str
     kinds: Kinds
     learned: dict[str, Any]
@@ -82,6 +80,15 @@ class Design(BaseModel):
     def _terms(self) -> Any:
         return formulas.parse(self.formula)
 
+    @property
+    def _compared(self) -> list[tuple[Any, list[bool]]]:
+        """Each expression inside a comparison, and the features that read all of its columns."""
+        operands = [formulas.parse(f"0 + I({e})") for e in formulas.usage(self._terms).compared]
+        return [
+            (operand, [block >= set(formulas.usage(operand).columns) for block in self.blocks])
+            for operand in operands
+        ]
+
     def keeping(self, names: list[str]) -> Self:
         return self.model_copy(update={"variables": {name: self.variables[name] for name in names}})
 
@@ -101,9 +108,13 @@ class Design(BaseModel):
                     **{name: pd.Categorical(levels[:1] * len(rows), levels) if levels else 1.0}
                 )
         for part in slices(*matrix.shape, cells=10_000_000):
-            block = _evaluate(self._terms, self.learned, rows.iloc[part][list(self.kinds)])
+            own = rows.iloc[part][list(self.kinds)]
+            block = _evaluate(self._terms, self.learned, own)
             positions = pd.Index(block.model_spec.column_names).get_indexer(self.names)
             matrix[part] = np.asarray(block)[:, positions]
+            for operand, columns in self._compared:  # NaN > 0 would pass for false
+                is_undefined = np.isnan(np.asarray(_evaluate(operand, self.learned, own))[:, 0])
+                matrix[part][np.ix_(is_undefined, columns)] = np.nan
         return matrix
 
     def finite_matrix(self, rows: pd.DataFrame, noun: str = "row") -> Array:

@@ -1,6 +1,7 @@
 """Formulas as data: parsed, and allowed to call only the functions listed here."""
 
 import ast
+import keyword
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,6 +65,7 @@ _CALLABLE = {*FUNCTIONS, *LEARNING, "I", "C", "contr.treatment", "contr.sum", "T
 _CALLABLE |= {f"np.{name}" for name in _NUMPY}
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod, ast.FloorDiv, ast.Pow)
 _LOGIC = (ast.BitAnd, ast.BitOr)
+_RESERVED = re.compile(rf"\((?:[^()]*[^\w().])?({'|'.join(keyword.kwlist[3:])})\b")
 _DOTTED = re.compile(
     r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])(?!np\.)([^\W\d]\w*(?:\.[^\W_]\w*)+)(?![\w.]|\s*\()"""
 )
@@ -81,6 +83,7 @@ class Usage:
     steps: tuple[str, ...] = ()  # columns along which the expression jumps
     labels: tuple[tuple[str, str], ...] = ()  # columns, and the text that they are compared with
     calls: tuple[str, ...] = ()
+    compared: tuple[str, ...] = ()  # expressions whose being undefined a comparison would hide
 
     def __add__(self, other: "Usage") -> "Usage":
         joined = {name: value + getattr(other, name) for name, value in vars(self).items()}
@@ -139,6 +142,11 @@ def usage(terms: Any) -> Usage:
 
 
 def _unreadable(features: str, error: Exception) -> InputError:
+    if reserved := _RESERVED.search(features):
+        return InputError(
+            f"Inside brackets, a formula cannot use {reserved[1]!r}, a word that Python reserves. "
+            "Rename a column of that name; for `and`, `or` and `not`, write &, | and ~."
+        )
     return InputError(
         f"The formula {features[:200]!r} cannot be read: {str(error).splitlines()[0]} "
         "(A column name with spaces goes in backticks.)"
@@ -238,9 +246,13 @@ def _node_usage(node: ast.expr, names: dict[str, str]) -> Usage:
                 return Usage((name,), labels=((name, text),))
         case ast.Compare(comparators=[other]):
             found = of(node.left, other)
-            return found + Usage(steps=found.columns)
+            computed = [
+                n for n in (node.left, other) if not isinstance(n, ast.Name) and of(n).columns
+            ]
+            sources = tuple(_source(n, names) for n in computed)
+            return found + Usage(steps=found.columns, compared=sources)
         case ast.Call() if (function := ast.unparse(node.func)) in _CALLABLE:
-            keywords = [keyword.value for keyword in node.keywords]
+            keywords = [option.value for option in node.keywords]
             if any(k.arg in (None, "out", "levels") or str(k.arg)[0] == "_" for k in node.keywords):
                 raise _forbidden(ast.unparse(node))
             called = Usage(calls=(function.split(".")[0],))
@@ -254,6 +266,10 @@ def _node_usage(node: ast.expr, names: dict[str, str]) -> Usage:
             learns = function in LEARNING and not is_raw
             return of_options(*node.args, *keywords) + called + Usage(learns=learns)
     raise _forbidden(ast.unparse(node))
+
+
+def _source(node: ast.expr, names: dict[str, str]) -> str:
+    return re.sub(r"_column_\d+", lambda match: f"`{names[match[0]]}`", ast.unparse(node))
 
 
 def _check_sizes(call: ast.Call, function: str) -> None:

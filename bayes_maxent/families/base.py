@@ -3,20 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Kinds, Reader, label
 from bayes_maxent.data.observations import COUNT, individuals
-from bayes_maxent.data.tables import Sources
+from bayes_maxent.data.tables import Sources, Table, TableLike
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.estimates import COLUMNS, Estimates
+from bayes_maxent.frozen import Frozen
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.spec import Spec
+
+if TYPE_CHECKING:
+    from bayes_maxent.data.rasters import Layers
 
 type Faults = dict[str, Array]  # a reason, and the rows that it keeps from being predicted
 type Predictor = Callable[[pd.DataFrame], pd.DataFrame]
@@ -47,11 +51,7 @@ class Prepared:
     notices: list[str]
 
 
-class Family(BaseModel, ABC):
-    model_config = ConfigDict(
-        frozen=True, defer_build=True, arbitrary_types_allowed=True, ser_json_inf_nan="strings"
-    )
-
+class Family(Frozen, ABC):
     spec: Spec
     rows: pd.DataFrame = Field(exclude=True)  # the observations, with their counts
 
@@ -68,12 +68,6 @@ class Family(BaseModel, ABC):
     def refined(self, problem: Problem, lams: Array) -> tuple[Self, Problem] | None:
         """A more exact problem, if this one's Z is too coarse at any row of `lams`."""
         return None
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy without the cached arrays."""
-        return type(self)(
-            **({name: getattr(self, name) for name in type(self).model_fields} | changes)
-        )
 
     # Saving
 
@@ -126,6 +120,10 @@ class Family(BaseModel, ABC):
         """The file in which the model found this variable's layer, or failing that its name."""
         return name
 
+    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, Array]:
+        """A table of coordinates, and the cell of the layers that each row lies in."""
+        raise InputError(f"A {self.spec.model} model has no coordinates to look up in layers.")
+
     def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, unknown = reader.read_as(self.inputs)
         return rows, faults_of(reader, rows, unknown, "has an unseen label")
@@ -133,6 +131,10 @@ class Family(BaseModel, ABC):
     @abstractmethod
     def predictor(self, estimates: Estimates) -> Predictor:
         """A function from readable rows to one row of outputs each."""
+
+    def doubts(self, outputs: pd.DataFrame) -> dict[str, int]:
+        """Reasons to doubt predictions, each with the number of rows that it applies to."""
+        return {}
 
     def predicting(self, **options: Any) -> Self:
         """The same fit, with other options for its predictions."""
@@ -205,3 +207,12 @@ def faults_of(
         if reader.table.has(name):
             faults[f"{name} is missing"] = rows[name].isna().to_numpy() & ~is_unknown
     return faults
+
+
+def sift(faults: Faults, length: int) -> tuple[Array, dict[str, Array]]:
+    """The rows without a fault; and each other row, under the first reason that applies."""
+    usable, blamed = np.ones(length, bool), {}
+    for reason, applies in faults.items():
+        blamed[reason] = applies & usable
+        usable = usable & ~applies
+    return usable, blamed

@@ -6,16 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Kinds, Reader
 from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import (
     COUNT,
     individuals,
-    left_out,
     read_counts,
     read_rows,
-    subset,
 )
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
@@ -27,7 +25,9 @@ from bayes_maxent.families.base import (
     Simulator,
     Target,
     faults_of,
+    sift,
 )
+from bayes_maxent.families.choice_sets import SET, Sets, log_shares, set_numbers, usable_sets
 from bayes_maxent.families.classifier import calibration_table
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.logistic import odds_table
@@ -39,6 +39,7 @@ from bayes_maxent.families.regression import (
 )
 from bayes_maxent.inference.default_prior import regression_prior
 from bayes_maxent.inference.problem import Problem
+from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.feature_sets import (
     FeatureSet,
@@ -48,44 +49,6 @@ from bayes_maxent.priors.feature_sets import (
 )
 from bayes_maxent.priors.scaling import Spread, informative
 from bayes_maxent.spec import ChoiceSpec
-
-_SET = "(set)"
-
-
-class Sets:
-    """Rows that lie set after set."""
-
-    def __init__(self, numbers: Array) -> None:
-        self.starts = np.flatnonzero(np.diff(numbers, prepend=np.nan))
-        self.sizes = np.diff(self.starts, append=len(numbers))
-
-    def totals(self, values: Array, reduce: np.ufunc = np.add) -> Array:
-        """Each row's set's total."""
-        return np.repeat(reduce.reduceat(values, self.starts), self.sizes, axis=0)
-
-    def rows_of(self, sets: Array) -> Array:
-        sizes = self.sizes[sets]
-        return np.repeat(self.starts[sets] - np.cumsum(sizes) + sizes, sizes) + np.arange(
-            sizes.sum()
-        )
-
-    def parts(self, draws: int) -> list[slice]:
-        """Slices of rows that cut through no set."""
-        ends = np.append(self.starts, self.sizes.sum())
-        width = int(draws * self.sizes.mean())
-        return [
-            slice(ends[part.start], ends[part.stop])
-            for part in slices(len(self.sizes), width, 500_000)
-        ]
-
-
-def log_shares(features: Array, numbers: Array, lams: Array) -> Array:
-    """log P(alternative | its set), as (rows, draws)."""
-    sets = Sets(numbers)
-    with np.errstate(invalid="ignore", over="ignore"):
-        eta = features @ lams.T
-        eta -= sets.totals(eta, np.maximum)
-        return eta - np.log(sets.totals(np.exp(eta)))
 
 
 class Choice(Regression):
@@ -99,15 +62,15 @@ class Choice(Regression):
         reader, formula, names = open_formula(spec, sources, [spec.group])
         rows = read_rows(reader, names, spec.weights)
         chosen = read_counts(reader, outcome) * rows[COUNT].to_numpy()
-        numbers = _set_numbers(reader, spec.group)
+        numbers = set_numbers(reader, spec.group)
         if np.isnan(numbers).any():
             raise reader.refuse(spec.group, np.isnan(numbers), "so that row belongs to no set.")
-        rows, notices = _usable_sets(
-            rows.assign(**{outcome: chosen, _SET: numbers, COUNT: 1.0}), outcome, spec.group
+        rows, notices = usable_sets(
+            rows.assign(**{outcome: chosen, SET: numbers, COUNT: 1.0}), outcome, spec.group
         )
         design = Design.learn(f"{formula} + 1", rows).without_intercept()
         matrix = design.finite_matrix(rows)
-        sets = Sets(rows[_SET].to_numpy())
+        sets = Sets(rows[SET].to_numpy())
         counts = rows[outcome].to_numpy()
 
         # Only differences within a set matter, so they are what the prior is scaled by.
@@ -137,7 +100,7 @@ class Choice(Regression):
 
     @cached_property
     def _numbers(self) -> Array:
-        return self.rows[_SET].to_numpy()
+        return self.rows[SET].to_numpy()
 
     @cached_property
     def _sets(self) -> Sets:
@@ -177,25 +140,23 @@ class Choice(Regression):
     def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, unknown = reader.read_as(self.design.inputs)
         faults = faults_of(reader, rows, unknown, "has an unseen label")
-        numbers = _set_numbers(reader, self.spec.group)
+        numbers = set_numbers(reader, self.spec.group)
         faults[f"{self.spec.group} is missing"] = np.isnan(numbers)
-        is_faulty = np.any(list(faults.values()), axis=0)
-        faults["another alternative in its set cannot be predicted"] = (
-            np.isin(numbers, numbers[is_faulty]) & ~is_faulty
-        )
-        return rows.assign(**{_SET: numbers}), faults
+        spoiled = numbers[~sift(faults, len(rows))[0]]
+        faults["another alternative in its set cannot be predicted"] = np.isin(numbers, spoiled)
+        return rows.assign(**{SET: numbers}), faults
 
     def predictor(self, estimates: Estimates) -> Predictor:
         def predict(rows: pd.DataFrame) -> pd.DataFrame:
-            order = np.argsort(rows[_SET].to_numpy(), kind="stable")
+            order = np.argsort(rows[SET].to_numpy(), kind="stable")
             features, numbers = (
                 bounded(self.design.matrix(rows.iloc[order])),
-                rows[_SET].to_numpy()[order],
+                rows[SET].to_numpy()[order],
             )
 
             def of(part: slice) -> pd.DataFrame:
                 return estimates.summarize(
-                    np.exp(log_shares(features[part], numbers[part], estimates.stack))
+                    exponential(log_shares(features[part], numbers[part], estimates.stack))
                 )
 
             table = pd.concat(
@@ -206,7 +167,7 @@ class Choice(Regression):
         return predict
 
     def target(self) -> Target:
-        return Target("choices within sets", [self.outcome, _SET])
+        return Target("choices within sets", [self.outcome, SET])
 
     def unit_counts(self) -> Array:
         return self._counts[self._counts > 0]
@@ -238,13 +199,13 @@ class Choice(Regression):
         is_pick = rows == np.repeat(picks, sizes)
         return (
             self.rows.iloc[rows]
-            .assign(**{_SET: numbers, self.outcome: is_pick.astype(int)})
+            .assign(**{SET: numbers, self.outcome: is_pick.astype(int)})
             .reset_index(drop=True)
         )
 
     def simulator(self, template: pd.DataFrame) -> Simulator:
-        features, sets = self.design.matrix(template), Sets(template[_SET].to_numpy())
-        rows = template.drop(columns=_SET).assign(**{self.spec.group: template[_SET]})
+        features, sets = self.design.matrix(template), Sets(template[SET].to_numpy())
+        rows = template.drop(columns=SET).assign(**{self.spec.group: template[SET]})
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             utility = features @ lam + rng.gumbel(size=len(features))
@@ -257,7 +218,7 @@ class Choice(Regression):
     def statistics(
         self, template: pd.DataFrame, estimates: Estimates
     ) -> Callable[[pd.DataFrame], dict[str, float]]:
-        sets, marks = Sets(template[_SET].to_numpy()), {}
+        sets, marks = Sets(template[SET].to_numpy()), {}
         for name, column in list(
             zip(self.design.names, self.design.matrix(template).T, strict=True)
         )[:8]:
@@ -273,7 +234,9 @@ class Choice(Regression):
 
     def _over_sets[R](self, lams: Array, reduce: Callable[[slice, Array], R]) -> list[R]:
         def of(part: slice) -> R:
-            return reduce(part, np.exp(log_shares(self.features[part], self._numbers[part], lams)))
+            return reduce(
+                part, exponential(log_shares(self.features[part], self._numbers[part], lams))
+            )
 
         return list(threaded(of, self._sets.parts(len(lams))))
 
@@ -294,30 +257,3 @@ class Choice(Regression):
         observed = self._counts @ self.features / self.n
         table = estimates.summarize(observed[:, None] - sum(fitted) / self.n)
         return labelled(table, feature=self.design.names, observed=observed)
-
-
-def _set_numbers(reader: Reader, group: str) -> Array:
-    codes = reader.labels(group).codes
-    return np.where(codes < 0, np.nan, codes)
-
-
-def _usable_sets(rows: pd.DataFrame, outcome: str, group: str) -> tuple[pd.DataFrame, list[str]]:
-    """Leave out whole sets: without one of its alternatives, a set would be another choice."""
-    rows = rows.iloc[np.argsort(rows[_SET].to_numpy(), kind="stable")]
-    sets, gaps = Sets(rows[_SET].to_numpy()), rows.isna()
-    reasons = {
-        f"{listing(rows.columns[gaps.any()])} is missing": sets.totals(
-            gaps.any(axis=1).to_numpy(int)
-        )
-        > 0,
-        "nothing was chosen": sets.totals(rows[outcome].to_numpy()) == 0,
-        "there is only one alternative": np.repeat(sets.sizes, sets.sizes) == 1,
-    }
-    keep, notices = np.ones(len(rows), bool), []
-    for reason, applies in reasons.items():
-        if number := int((applies & keep)[sets.starts].sum()):
-            notices.append(left_out(number, "set", reason))
-        keep &= ~applies
-    if not keep.any():
-        raise InputError(f"No sets of {group!r} are left to fit: {notices[0]}.")
-    return subset(rows, keep), notices

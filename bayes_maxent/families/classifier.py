@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
@@ -17,6 +16,7 @@ from bayes_maxent.families import expectations
 from bayes_maxent.families.base import Predictor
 from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
 from bayes_maxent.families.regression import MOST_SHOWN, Contrast, Regression, bounded
+from bayes_maxent.likelihoods.elementwise import logistic, softmax
 from bayes_maxent.spec import LogisticSpec
 
 
@@ -95,7 +95,7 @@ class Classifier(Regression):
 
     def shares(self, eta: Array) -> Array:
         """(rows, shown classes, draws), from `utilities`."""
-        return expit(eta[:, 1:]) if len(self.classes) == 2 else softmax(eta, axis=1)
+        return logistic(eta[:, 1:]) if len(self.classes) == 2 else softmax(eta, axis=1)
 
     def _probabilities(
         self, rows: pd.DataFrame, estimates: Estimates, coefficients: Array

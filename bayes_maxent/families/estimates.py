@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,11 @@ class Estimates:
         return replace(
             self, draws=self.draws[np.linspace(0, len(self.draws) - 1, most).astype(int)]
         )
+
+    def mapped(self, matrix: Any) -> "Estimates":
+        """Of the parameters matrix @ λ."""
+        ml, mode = (None if point is None else matrix @ point for point in (self.ml, self.map))
+        return Estimates(ml, mode, (matrix @ self.draws.T).T, self.prob)
 
     @cached_property
     def centre(self) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_expit, log_softmax, softmax
+from scipy.special import log_expit, log_softmax
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
@@ -20,6 +20,7 @@ from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.regression import Scaled, open_formula, required_outcome
 from bayes_maxent.inference.default_prior import balanced_size, regression_prior
 from bayes_maxent.inference.problem import Problem
+from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.spec import LogisticSpec

@@ -10,10 +10,9 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data import formulas
 from bayes_maxent.data.columns import Kinds, Reader
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import COUNT, open_data
 from bayes_maxent.data.tables import Sources
-from bayes_maxent.errors import InputError, counted, listing, suggestion
+from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families import densities
 from bayes_maxent.families.base import (
     Family,
@@ -29,11 +28,12 @@ from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.inference import solvers
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.densities import Density, Points
+from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.priors.scaling import inverse_root
 from bayes_maxent.spec import MaxentSpec, Solver
-from bayes_maxent.supports.base import Support
 from bayes_maxent.supports.matching import Sample, match_all, with_features
+from bayes_maxent.supports.moments import refuse_learning, stated_means
 from bayes_maxent.supports.reading import AnySupport, read_support
 from bayes_maxent.supports.unbounded import Unbounded
 
@@ -58,7 +58,7 @@ class Maxent(densities.OnSupport):
         else:
             rows, notices = pd.DataFrame({COUNT: []}), []
             support, dropped = with_features(support, features, None)
-            sample = Sample(_stated_means(spec.moments, features, support))
+            sample = Sample(stated_means(spec.moments, features, support))
         support, (lam,), (scaling,) = match_all(support, [sample])
         family = cls(spec=spec, rows=rows, support=support, means=sample.means.tolist())
         if lam is None and family.n is None:
@@ -93,7 +93,7 @@ class Maxent(densities.OnSupport):
         if spec.data or spec.moments or "data" in sources.given:
             return super().for_simulation(spec, sources, names)
         support, features = _bare_support(spec, sources)
-        _refuse_learning(features)
+        refuse_learning(features)
         support = with_features(support, features, None)[0]
         return cls(
             spec=spec,
@@ -167,7 +167,7 @@ class Maxent(densities.OnSupport):
             if inside.any():
                 terms[inside] = densities.terms(self.support, rows[inside])
             return estimates.summarize_rows(
-                lambda part: np.exp(log_density(terms[part])), len(rows)
+                lambda part: exponential(log_density(terms[part])), len(rows)
             )
 
         return predict
@@ -245,43 +245,6 @@ def _bare_support(spec: MaxentSpec, sources: Sources) -> tuple[AnySupport, str]:
     if spec.solver != "newton" and isinstance(support, Unbounded):
         raise InputError(f"The solver {spec.solver} needs finite bounds.")
     return support, features
-
-
-def _refuse_learning(features: str) -> None:
-    if formulas.usage(formulas.parse(features)).learns:
-        raise InputError(
-            f"Without data, the formula cannot use {listing(sorted(formulas.LEARNING))}, which "
-            "learn from it. Write the features out, such as x + I(x**2)."
-        )
-
-
-def _stated_means(moments: dict[str, float], features: str, support: Support) -> Array:
-    _refuse_learning(features)
-    every = Design.learn(support.design.formula, support.nodes).without_intercept()
-    names, means = {formulas.squeezed(name): name for name in every.names}, {}
-    for typed, mean in moments.items():
-        if formulas.squeezed(typed) not in names:
-            raise InputError(
-                f"`moments` names {typed!r}, which is not a feature. "
-                f"{suggestion(typed, every.names)}"
-            )
-        means[names[formulas.squeezed(typed)]] = mean
-    if absent := [name for name in support.design.names if name not in means]:
-        raise InputError(f"`moments` gives no mean for {listing(absent)}.")
-    target = np.array([means[name] for name in support.design.names])
-    # A redundant feature is left out, but its stated mean must follow from the others'.
-    for name in means.keys() - set(support.design.names):
-        values = every.keeping([name]).matrix(support.nodes)[:, 0]
-        implied = (
-            np.append(1, target)
-            @ np.linalg.lstsq(np.column_stack([np.ones(len(values)), support.features]), values)[0]
-        )
-        if abs(implied - means[name]) > 1e-6 * (abs(implied) + values.std()):
-            raise InputError(
-                f"E[{name}] = {means[name]:g} contradicts the other moments, which make it "
-                f"{implied:g}."
-            )
-    return target
 
 
 def _by_solver(solver: Solver, likelihood: Density, fallback: Array) -> tuple[Array, str]:

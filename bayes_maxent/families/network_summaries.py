@@ -8,9 +8,22 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from bayes_maxent.arrays import Array, threaded
+from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.likelihoods.networks import Network
 
 _MOST_TRIPLETS = 400
+
+
+def edge_table(
+    network: Network, names: Array, estimates: Estimates, threshold: float
+) -> pd.DataFrame:
+    """`names` are those of the entries of the network's code vector."""
+    is_edge = network.pairs[0] > 0
+    table, draws = estimates.summarize(estimates.stack.T[is_edge]), estimates.draws[:, is_edge]
+    table["p_positive"] = (draws > 0).mean(axis=0) if len(draws) else np.nan
+    table["p_exceeds"] = (np.abs(draws) > threshold).mean(axis=0) if len(draws) else np.nan
+    first, second = names[network.pairs[:, is_edge]]
+    return labelled(table.assign(threshold=threshold), first=first, second=second)
 
 
 def normalizers(network: Network, lams: Array) -> list[tuple[float, Array]]:

@@ -12,16 +12,18 @@ from scipy.linalg import helmert
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, threaded
-from bayes_maxent.data.columns import Kinds, Reader, as_labels, kinds_of
-from bayes_maxent.data.observations import COUNT, complete, open_data, read_rows
-from bayes_maxent.data.tables import Sources, folded
+from bayes_maxent.data.columns import Kinds, kinds_of
+from bayes_maxent.data.observations import COUNT, open_data
+from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families import network_summaries
 from bayes_maxent.families.base import Family, Parameter, Predictor, Prepared, Simulator, Target
 from bayes_maxent.families.estimates import Estimates, interval, labelled
+from bayes_maxent.families.pairwise_variables import read_variables
 from bayes_maxent.inference.default_prior import balanced_size, regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
+from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.networks import Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
@@ -29,8 +31,8 @@ from bayes_maxent.spec import PairwiseSpec
 
 type Method = Literal["exact", "pseudo"]
 
-_MOST_UNLISTED_NUMBERS = 12
-_MOST_UNLISTED_LABELS = 30
+# Tempering halves the data's weight, so that a wide prior would inflate twice as much.
+_TEMPERED_PRIOR = {"family": "student-t", "scale": 1.0}
 _NAMES = {"exact": "the exact likelihood", "pseudo": "the ½-tempered pseudo-likelihood"}
 
 
@@ -42,7 +44,7 @@ class Pairwise(Family):
 
     @classmethod
     def prepare(cls, spec: PairwiseSpec, sources: Sources) -> Prepared:
-        rows, notices = _read_variables(spec, open_data(spec, sources, spec.variables or []))
+        rows, notices = read_variables(spec, open_data(spec, sources, spec.variables or []))
         levels = {name: kind for name, kind in kinds_of(rows).items() if kind}
         family = cls._of(spec, rows, levels)
         states, counts = family._states(rows), rows[COUNT].to_numpy()
@@ -64,10 +66,11 @@ class Pairwise(Family):
         # Each variable is in effect regressed on the others.
         likelihood, slopes = likelihood_by(family.sampled_by), len(network.owners) - 2
         size = float(np.mean([balanced_size(np.bincount(column, counts)) for column in states.T]))
+        ample = _TEMPERED_PRIOR if family.sampled_by == "pseudo" else None
         problem = Problem(
             likelihood,
             coordinates,
-            regression_prior(spec.prior, coordinates, likelihood, slopes, size),
+            regression_prior(spec.prior, coordinates, likelihood, slopes, size, ample),
             np.zeros(network.pairs.shape[1]),
             exact=None if family.sampled_by == family.estimated_by else likelihood_by("exact"),
             diverging=family._with_empty_cells(states),
@@ -201,7 +204,12 @@ class Pairwise(Family):
         return f"P(s) = exp(Σ hᵢ sᵢ + Σ Jᵢⱼ sᵢ sⱼ) / Z,  {'; '.join(codings)}"
 
     def quantities(self) -> list[str]:
-        return ["edges", *["entropy"] * self._has_z, "replicated"]
+        return [
+            *["item_edges"] * (self._scored is not None),
+            "edges",
+            *["entropy"] * self._has_z,
+            "replicated",
+        ]
 
     @property
     def inputs(self) -> Kinds:
@@ -227,7 +235,7 @@ class Pairwise(Family):
         def predict(rows: pd.DataFrame) -> pd.DataFrame:
             states = self._states(rows)
             return estimates.summarize_rows(
-                lambda part: np.exp(log_probability(states[part])), len(rows)
+                lambda part: exponential(log_probability(states[part])), len(rows)
             )
 
         return predict
@@ -293,12 +301,26 @@ class Pairwise(Family):
     def edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
         """Each coupling, with the probability of its sign and of exceeding the threshold."""
         threshold = self.spec.threshold if threshold is None else threshold
-        is_edge = self.network.pairs[0] > 0
-        table, draws = estimates.summarize(estimates.stack.T[is_edge]), estimates.draws[:, is_edge]
-        table["p_positive"] = (draws > 0).mean(axis=0) if len(draws) else np.nan
-        table["p_exceeds"] = (np.abs(draws) > threshold).mean(axis=0) if len(draws) else np.nan
-        first, second = self._entries[self.network.pairs[:, is_edge]]
-        return labelled(table.assign(threshold=threshold), first=first, second=second)
+        return network_summaries.edge_table(self.network, self._entries, estimates, threshold)
+
+    @cached_property
+    def _scored(self) -> Network | None:
+        """Each variable as one score over the coding's range, if its labels have an order."""
+        low, scores = -1.0 if self.spec.coding == "plus-minus" else 0.0, []
+        for own in self.levels.values():
+            values = np.arange(2) if len(own) == 2 else pd.to_numeric(own, errors="coerce")
+            if not (np.isfinite(values).all() and np.ptp(values)):
+                return None
+            scores.append(np.interp(values, [values.min(), values.max()], [low, 1])[:, None])
+        return Network(tuple(scores)) if max(self.network.levels) > 2 else None
+
+    def item_edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
+        """As `edges`, for the linear trend in each pair of variables' couplings."""
+        assert self._scored is not None
+        threshold = self.spec.threshold if threshold is None else threshold
+        trends = estimates.mapped(self.network.conversion(self._scored))
+        names = np.array(["", *self.levels], dtype=object)
+        return network_summaries.edge_table(self._scored, names, trends, threshold)
 
     def entropy(self, estimates: Estimates) -> pd.DataFrame:
         """The entropy, and the multi-information: what the couplings take from it. In nats."""
@@ -325,33 +347,3 @@ class Pairwise(Family):
         return labels.assign(
             observed=measure(self._states(rows)), mean=values.mean(axis=1), lower=lower, upper=upper
         )
-
-
-def _read_variables(spec: PairwiseSpec, reader: Reader) -> tuple[pd.DataFrame, list[str]]:
-    names = spec.variables or [
-        n for n in reader.table.names if folded(n) != folded(spec.weights or "")
-    ]
-    rows = read_rows(reader, names, spec.weights)
-    for name in (name for name in names if name not in spec.categorical):
-        column, is_numeric = rows[name], rows[name].dtype != "category"
-        distinct = column.nunique()
-        is_measured = is_numeric and distinct > 2 and (column.dropna() % 1 != 0).any()
-        if is_measured or distinct > (
-            _MOST_UNLISTED_NUMBERS if is_numeric else _MOST_UNLISTED_LABELS
-        ):
-            names_left = "Leave it out by naming `variables`, or list it under `categorical`."
-            kind = "is continuous" if is_numeric else "looks like an identifier"
-            raise InputError(
-                f"Column {name!r} {kind}, with {distinct:,} distinct values. {names_left}"
-            )
-    rows, notices = complete(rows)
-    if constant := [name for name in dict.fromkeys(names) if rows[name].nunique() < 2]:
-        notices.append(
-            f"{listing(constant)} {'was' if len(constant) == 1 else 'were'} left out: constant"
-        )
-    rows = rows.drop(columns=constant)
-    if rows.shape[1] < 3:
-        raise InputError(
-            f"A pairwise model needs two variables that vary, among: {listing(names)}."
-        )
-    return rows.assign(**{name: as_labels(rows[name]) for name in rows.columns[:-1]}), notices

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, logsumexp, softmax
+from scipy.special import log_expit, logsumexp
 
-from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.design import INTERCEPT
 from bayes_maxent.data.observations import COUNT, individuals
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.tables import Sources, Table, TableLike, read_table
 from bayes_maxent.errors import counted, listing
 from bayes_maxent.families import presence_features, presence_validation
 from bayes_maxent.families.base import (
@@ -24,9 +24,11 @@ from bayes_maxent.families.base import (
     Simulator,
     Target,
     faults_of,
+    sift,
 )
 from bayes_maxent.families.densities import shape_statistics
 from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.presence_distribution import SiteDistribution
 from bayes_maxent.families.presence_range import TrainingRange
 from bayes_maxent.families.presence_sites import (
     EFFORT,
@@ -34,6 +36,8 @@ from bayes_maxent.families.presence_sites import (
     PRESENT,
     X,
     Y,
+    cells_of,
+    coordinate_columns,
     read_sites,
     without_no_data,
 )
@@ -47,7 +51,8 @@ from bayes_maxent.model_file import parse_spec
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PresenceSpec
 
-_OUTPUTS = {"cloglog": lambda x: -np.expm1(-np.exp(x)), "logistic": expit, "raw": np.exp}
+if TYPE_CHECKING:
+    from bayes_maxent.data.rasters import Layers
 
 
 class Presence(Regression):
@@ -167,26 +172,10 @@ class Presence(Regression):
             "entropy",
         ]
 
-    def _site_log_weights(self, eta: Array) -> Array:
-        """Unnormalized log P(site | presence), free of sampling effort, for one copy of each row.
-
-        With a sampled background these are the bounded weights P(presence | site) of the paper's
-        Claim 2: exp(η) itself explodes at presences that lie beyond all of the background.
-        """
-        return eta + log_expit(-eta - self._log_effort[:, None]) if self._is_sampled else eta
-
-    def normalizers(self, lams: Array) -> tuple[Array, Array]:
-        """log Z and the entropy of raw = exp(λ · f) / Z, for each row of `lams`."""
-        log_counts = np.log(self.rows[[COUNT]].to_numpy())
-
-        def of(part: slice) -> Array:
-            eta = self.features @ lams[part].T
-            weights = self._site_log_weights(eta) + log_counts
-            log_z = logsumexp(weights, axis=0)
-            return np.array([log_z, log_z - (np.exp(weights - log_z) * eta).sum(axis=0)])
-
-        log_z, entropy = np.hstack(list(threaded(of, slices(len(lams), len(self.rows)))))
-        return log_z, entropy
+    @cached_property
+    def _sites(self) -> SiteDistribution:
+        log_counts = np.log(self.rows[COUNT].to_numpy())
+        return SiteDistribution(self.features, log_counts, self._log_effort, self._is_sampled)
 
     @property
     def outputs(self) -> list[str]:
@@ -194,6 +183,10 @@ class Presence(Regression):
 
     def layer_file(self, name: str) -> str:
         return (self.spec.layers or {}).get(name, name)
+
+    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, Array]:
+        table = read_table(rows, coordinate_columns(self.spec))
+        return table, cells_of(self.spec, table, layers)
 
     def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, unknown = reader.read_as(self.inputs)
@@ -210,24 +203,19 @@ class Presence(Regression):
     def _range(self) -> TrainingRange:
         return TrainingRange(self.rows, (name for name, kind in self.inputs.items() if not kind))
 
-    def _suitability(self, lams: Array) -> Callable[[pd.DataFrame], Callable[[slice], Array]]:
-        log_z, entropy = self.normalizers(lams)
-        shift = log_z if self.spec.output == "raw" else log_z - entropy
-        output = _OUTPUTS[self.spec.output]
-
-        def of(rows: pd.DataFrame) -> Callable[[slice], Array]:
-            if self.spec.clamp:
-                rows = self._range.clamp(rows)
-            features = bounded(self.design.matrix(rows))
-            return lambda part: output(np.minimum(features[part] @ lams.T - shift, 700))
-
-        return of
-
     def predictor(self, estimates: Estimates) -> Predictor:
-        suitability = self._suitability(estimates.stack)
-        return lambda rows: estimates.summarize_rows(suitability(rows), len(rows)).assign(
-            mess=self._range.mess(rows)
-        )
+        suitability = self._sites.suitability(estimates.stack, self.spec.output)
+
+        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+            sites = self._range.clamp(rows) if self.spec.clamp else rows
+            features = bounded(self.design.matrix(sites))
+            table = estimates.summarize_rows(lambda part: suitability(features[part]), len(rows))
+            return table.assign(mess=self._range.mess(rows))
+
+        return predict
+
+    def doubts(self, outputs: pd.DataFrame) -> dict[str, int]:
+        return {"the model extrapolates: MESS is negative": int((outputs["mess"] < 0).sum())}
 
     def target(self) -> Target:
         kind = "presence against background" if self._is_sampled else "sites of presences"
@@ -265,15 +253,10 @@ class Presence(Regression):
         sites = sites.drop(
             columns=[key for key, name in names.items() if name in sites and key in sites]
         ).rename(columns=names)
-        log_weights = np.log(self.rows[COUNT].to_numpy()) + self._log_effort
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
-            shares = softmax(
-                self._site_log_weights(self.features @ lam[:, None])[:, 0] + log_weights
-            )
-            return sites.iloc[rng.choice(len(sites), len(template), p=shares)].reset_index(
-                drop=True
-            )
+            chosen = rng.choice(len(sites), len(template), p=self._sites.recorded(lam))
+            return sites.iloc[chosen].reset_index(drop=True)
 
         return simulate
 
@@ -311,34 +294,11 @@ class Presence(Regression):
         self, estimates: Estimates, variables: Sequence[str] | None = None
     ) -> pd.DataFrame:
         """The drop in training AUC when one variable is permuted."""
-        estimates, rng = estimates.thinned(200), np.random.default_rng(0)
-        groups = [
-            individuals(self.rows[chosen], 3000) for chosen in (self._is_present, ~self._is_present)
-        ]
-        rows, cut = pd.concat(groups, ignore_index=True), len(groups[0])
-
-        def aucs(sites: pd.DataFrame, lams: Array) -> Array:
-            return np.array(
-                [
-                    presence_validation.auc(eta[:cut], eta[cut:])
-                    for eta in lams @ self.design.matrix(sites).T
-                ]
-            )
-
-        names = self._variables(
-            estimates,
-            list(self.inputs) if variables is None and len(self.inputs) <= 30 else variables,
+        estimates, is_few = estimates.thinned(200), variables is None and len(self.inputs) <= 30
+        names = self._variables(estimates, list(self.inputs) if is_few else variables)
+        drops = presence_validation.auc_drops(
+            self.rows, names, lambda sites: estimates.stack @ self.design.matrix(sites).T
         )
-        drops = np.tile(aucs(rows, estimates.stack), (len(names), 1))
-        for drop, name in zip(drops, names, strict=True):
-            for _ in range(3):
-                drop -= (
-                    aucs(
-                        rows.assign(**{name: rows[name].array[rng.permutation(len(rows))]}),
-                        estimates.stack,
-                    )
-                    / 3
-                )
         table = labelled(estimates.summarize(drops), variable=names)
         return table.iloc[np.argsort(-drops.mean(axis=1))].reset_index(drop=True)
 
@@ -346,7 +306,7 @@ class Presence(Regression):
         """Of the distribution over sites, in nats, and log Z."""
         estimates = estimates.thinned(1000)
         return labelled(
-            estimates.summarize(np.array(self.normalizers(estimates.stack)[::-1])),
+            estimates.summarize(np.array(self._sites.normalizers(estimates.stack)[::-1])),
             quantity=["entropy", "log Z"],
         )
 
@@ -367,7 +327,7 @@ class Presence(Regression):
 
         def suitability(sites: pd.DataFrame) -> Array:
             rows, faults = family.read(Reader(Table(sites, "the fold")))
-            usable, values = ~np.any(list(faults.values()), axis=0), np.full(len(rows), np.nan)
+            usable, values = sift(faults, len(rows))[0], np.full(len(rows), np.nan)
             if usable.any():
                 values[usable] = predict(rows[usable])["map"]
             return values

@@ -1,6 +1,7 @@
 """Presences and background, from one table, two SWD files, or coordinates and layers."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,9 @@ from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.families.regression import open_formula
 from bayes_maxent.spec import PresenceSpec
+
+if TYPE_CHECKING:
+    from bayes_maxent.data.rasters import Layers
 
 PRESENT, X, Y, EFFORT, FOLD = "(present)", "(x)", "(y)", "(effort)", "(fold)"
 _GEOGRAPHIC = [
@@ -53,8 +57,7 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
     if [bool(outcome), has_background, bool(spec.layers)].count(True) != 1:
         raise InputError(
             "A presence model takes exactly one of: a 0/1 outcome in the formula (`presence ~ "
-            "...`), "
-            "a `background` table, or `layers`."
+            "...`), a `background` table, or `layers`."
         )
     if spec.layers:
         parts, features = _from_layers(spec, sources)
@@ -141,6 +144,25 @@ def _coordinate_names(spec: PresenceSpec, table: Table) -> tuple[str, str] | Non
     )
 
 
+def cells_of(spec: PresenceSpec, table: Table, layers: "Layers") -> Array:
+    """The cell of each row's coordinates; -1 off the layers."""
+    if (names := _coordinate_names(spec, table)) is None:
+        raise InputError(f"Name the x and y columns of {table.source} under `coordinates`.")
+    is_projected = layers.grid.crs is not None and layers.grid.crs.is_projected
+    crs = spec.crs or ("EPSG:4326" if is_projected and names in _GEOGRAPHIC else None)
+    x, y = map(Reader(table).numbers, names)
+    if ((cells := layers.cells_at(x, y, crs)) < 0).all():
+        raise InputError(
+            f"No point of {table.source} lies on the layers. Check `coordinates` (x first) and "
+            "`crs`."
+        )
+    return cells
+
+
+def coordinate_columns(spec: PresenceSpec) -> list[str]:
+    return list(spec.coordinates or (name for pair in _COORDINATES for name in pair))
+
+
 def _from_layers(spec: PresenceSpec, sources: Sources) -> tuple[dict[str, pd.DataFrame], str]:
     from bayes_maxent.data.rasters import open_layers
 
@@ -152,22 +174,11 @@ def _from_layers(spec: PresenceSpec, sources: Sources) -> tuple[dict[str, pd.Dat
     for name in (needed := [*used.columns, *filter(None, [spec.bias])]) + spec.categorical:
         if name not in paths:
             raise InputError(f"`layers` has no {name!r}. {suggestion(name, paths)}")
-    reader = open_data(
-        spec, sources, spec.coordinates or [name for pair in _COORDINATES for name in pair]
-    )
-    if (names := _coordinate_names(spec, reader.table)) is None:
-        raise InputError(f"Name the x and y columns of {reader.table.source} under `coordinates`.")
+    reader = open_data(spec, sources, coordinate_columns(spec))
     reader = Reader(reader.table)
     _check_one_species(reader, np.ones(len(reader.table.frame), bool))
     with open_layers({name: paths[name] for name in needed}) as layers:
-        is_projected = layers.grid.crs is not None and layers.grid.crs.is_projected
-        crs = spec.crs or ("EPSG:4326" if is_projected and names in _GEOGRAPHIC else None)
-        cells = layers.cells_at(reader.numbers(names[0]), reader.numbers(names[1]), crs)
-        if (cells < 0).all():
-            raise InputError(
-                f"No point of {reader.table.source} lies on the layers. Check `coordinates` (x "
-                "first) and `crs`."
-            )
+        cells = cells_of(spec, reader.table, layers)
         values = layers.extract(cells, spec.background_size, spec.sampler.seed)
         parts = {}
         for noun, present, rows in zip(

@@ -49,6 +49,22 @@ def auc(presences: Array, background: Array) -> float:
     return float(ranks.mean() / 2 / len(ordered))
 
 
+def auc_drops(
+    rows: pd.DataFrame, names: list[str], scores: Callable[[pd.DataFrame], Array]
+) -> Array:
+    """What shuffling each variable costs, as (names, draws). `scores` gives (draws, sites)."""
+    presences, background = (individuals(rows[rows[PRESENT] == value], 3000) for value in (1, 0))
+    sites, rng = pd.concat([presences, background], ignore_index=True), np.random.default_rng(0)
+
+    def aucs(sites: pd.DataFrame) -> Array:
+        return np.array([auc(*np.split(eta, [len(presences)])) for eta in scores(sites)])
+
+    def shuffled(name: str) -> Array:
+        return aucs(sites.assign(**{name: sites[name].array[rng.permutation(len(sites))]}))
+
+    return aucs(sites) - np.mean([[shuffled(name) for _ in range(3)] for name in names], axis=1)
+
+
 def boyce(presences: Array, background: Array) -> float:
     """Spearman's correlation of suitability with presences per background, in moving windows."""
     low, high = min(presences.min(), background.min()), max(presences.max(), background.max())

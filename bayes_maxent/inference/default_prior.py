@@ -1,13 +1,14 @@
 """Where the default prior adapts, so that it stays weak and its intervals cover."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bayes_maxent.errors import counted
 from bayes_maxent.inference.modes import stand_in
 from bayes_maxent.inference.newton import Optimum
-from bayes_maxent.likelihoods.base import Likelihood, Tempered
+from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PriorSpec
 
@@ -22,21 +23,23 @@ def balanced_size(counts: np.ndarray) -> float:
 
 
 def regression_prior(
-    spec: PriorSpec, coordinates: Coordinates, likelihood: Likelihood, slopes: int, size: float
+    spec: PriorSpec,
+    coordinates: Coordinates,
+    likelihood: Likelihood,
+    slopes: int,
+    size: float,
+    ample: dict[str, Any] | None = None,
 ) -> Prior:
-    """The stated prior, or a wide normal one if the data are ample for the number of slopes.
+    """The stated prior. Failing that, if the data are ample, a wide normal or the `ample` keys.
 
     Otherwise a wide prior would inflate every coefficient, and its intervals would not cover.
     The scale then comes from the data, with heavy tails so that a strong effect is not shrunk
     along with many weak ones.
     """
-    is_stated = spec.family or spec.scale or not spec.autoscale
-    if is_stated:
+    if spec.is_stated:
         return Prior.build(spec, coordinates)
     if slopes < _FEWEST_SLOPES or size >= _ENOUGH_A_SLOPE * slopes:
-        # Tempering halves the data's weight, so that a wide prior inflates twice as much.
-        tighter = {"family": "student-t", "scale": 1.0} if isinstance(likelihood, Tempered) else {}
-        return Prior.build(spec.model_copy(update=tighter), coordinates)
+        return Prior.build(spec.model_copy(update=ample), coordinates)
     coordinates = replace(coordinates, standardized=None)  # stays independent of origin
     learned = Prior.build(spec, coordinates, "learned")
     scales = stand_in(likelihood, learned, np.zeros(likelihood.size))[1]

@@ -28,7 +28,7 @@ def resample(target: Target, size: int, seed: int) -> Resample:
 
     rng = np.random.default_rng(seed)
     z = rng.normal(size=(size, len(target.prior.scales)))
-    u, log_jacobian = target.whitening.unwhiten(z, None, np)
+    u, log_jacobian = target.whitening.unwhiten(z)
     log_ratios = target.likelihood.values(target.prior.theta(u)) + target.prior.log_density(u)
     log_ratios += (log_jacobian + z**2 / 2).sum(axis=1)
     # ArviZ takes a log-likelihood to leave out, hence the sign.

@@ -8,16 +8,16 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 import pyarrow as pa
 
 from bayes_maxent.arrays import Array, cores
-from bayes_maxent.inference.pymc_model import log_density
+from bayes_maxent.inference.machine_code import LogDensity
 from bayes_maxent.inference.whitening import Target
 from bayes_maxent.progress import progress
 
 _STATISTICS = ("diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_size")
-_WORTH_A_THREAD = 25e-6  # below this many seconds a gradient, threads mostly wait for the GIL
 
 
 @dataclass(frozen=True)
@@ -49,29 +49,42 @@ def _import_nutpie() -> Any:
         deferred.__getattr__ = lambda name: getattr(import_module("arviz"), name)
 
 
+@numba.cfunc("int64(uint64, uint64, CPointer(double), CPointer(double), voidptr)", cache=True)
+def _keep_position(size: int, kept: int, position: Any, draw: Any, data: Any) -> int:
+    for j in range(size):
+        draw[j] = position[j]
+    return 0
+
+
+def _nutpie_model(target: Target, density: LogDensity) -> Any:
+    """What `nutpie.compile_pymc_model` returns, which compiles anew in every process."""
+    size = sum(map(len, target.origin()))
+    return import_module("nutpie.compile_pymc").CompiledPyMCModel(
+        compiled_logp_func=density.function,
+        compiled_expand_func=_keep_position,
+        initial_point_func=target.plausible_position,
+        user_data=density.data,
+        n_expanded=size,
+        shape_info=(["position"], None, [(size,)]),
+        _n_dim=size,
+        _shapes={"position": (size,)},
+        shared_data=density.arrays,  # the model keeps them alive while any chain runs
+        **dict.fromkeys(["dims", "shared_var_keys", "logp_func", "expand_func", "_coords"]),
+    )
+
+
 def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array], float]:
     """Positions as (chains, draws, size), the sampler's statistics, and its time in seconds."""
-    evaluate, origin = log_density(target), np.concatenate(target.origin())
-    nutpie = _import_nutpie()
-    model = import_module("nutpie.compiled_pyfunc").from_pyfunc(
-        len(origin),
-        lambda: evaluate,
-        lambda *_: lambda position: {"position": position.copy()},
-        [np.dtype(float)],
-        [origin.shape],
-        ["position"],
-        make_initial_point_fn=target.plausible_position,
-    )
-    is_slow = min(_seconds(evaluate, origin) for _ in range(4)) > _WORTH_A_THREAD
+    nutpie, density = _import_nutpie(), LogDensity(target)
     done, start = [0], time.perf_counter()
 
     def count(chains: list[Any]) -> None:
         done[0] = sum(chain.finished_draws for chain in chains)
 
     sampler = nutpie.sample(
-        model,
+        _nutpie_model(target, density),
         **settings.options(),
-        cores=min(cores(), settings.chains) if is_slow else 1,
+        cores=min(cores(), settings.chains),
         progress_bar=False,
         progress_callback=count,
         return_raw_trace=True,
@@ -99,9 +112,3 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
         {name: kept(statistics, name) for name in _STATISTICS},
         time.perf_counter() - start,
     )
-
-
-def _seconds(evaluate: Any, position: Array) -> float:
-    start = time.perf_counter()
-    evaluate(position)
-    return time.perf_counter() - start

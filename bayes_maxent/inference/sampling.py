@@ -88,7 +88,10 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
     from bayes_maxent.inference.nuts import Settings, run_nuts
 
     # With a dense factor and a fixed prior, there is little left to tune but the step size.
-    is_white = target.whitening.factor.ndim == 2 and not target.prior.is_hierarchical
+    is_white = (
+        target.whitening.factor.shape[1] == target.likelihood.size
+        and not target.prior.is_hierarchical
+    )
     accept = {"horseshoe": 0.95, "learned": 0.9}.get(target.prior.family, 0.8)
     settings = Settings(spec.draws, spec.chains, spec.seed, 100 if is_white else 300, accept)
     is_costly = target.likelihood.work > _COSTLY

@@ -1,17 +1,14 @@
 """Whether draws can be trusted, and what to do if not."""
 
-from pydantic import BaseModel, ConfigDict
-
 from bayes_maxent.errors import counted
+from bayes_maxent.frozen import Frozen
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_SATURATED_SHARE = 0.01
 
 
-class Diagnostics(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
-
+class Diagnostics(Frozen):
     method: str
     chains: int
     draws: int

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import rq
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.modes import posterior_mode, stand_in
@@ -23,7 +24,7 @@ class Whitening:
     """
 
     centre: Any
-    factor: Any  # a matrix, or only its diagonal
+    factor: Any  # an upper triangle, or its diagonal as one column
     signs: Any = None
     typical: Any = None  # the scales that centre and factor belong to
     pull: Any = None  # the prior's share of each coordinate's precision there
@@ -33,12 +34,19 @@ class Whitening:
             return 1.0
         return (1 - self.pull + self.pull * (self.typical / scales) ** 2) ** -0.5
 
-    def unwhiten(self, z: Any, scales: Any, xp: Any) -> tuple[Any, Any]:
-        """u, and each coordinate's log-Jacobian beyond the factor's. `xp` is NumPy or PyTensor."""
+    def unwhiten(self, z: Array, scales: Array | None = None) -> tuple[Array, Array]:
+        """Rows of z as in `place`."""
+        is_diagonal = self.factor.shape[1] == 1
+        return self.place(z * self.factor.T if is_diagonal else z @ self.factor.T, scales, np)
+
+    def place(self, moves: Any, scales: Any, xp: Any) -> tuple[Any, Any]:
+        """From factor · z: u, and each coordinate's log-Jacobian beyond the factor's.
+
+        `xp` is NumPy or PyTensor.
+        """
         stretch = self.stretch(scales)
-        moves = (self.factor @ z.T).T if self.factor.ndim == 2 else self.factor * z
         u = (self.centre * stretch + moves) * stretch
-        log_jacobian = xp.log(stretch) * xp.ones_like(z)
+        log_jacobian = xp.log(stretch) * xp.ones_like(moves)
         if self.signs is None:
             return u, log_jacobian
         logs = u * abs(self.signs)
@@ -67,7 +75,7 @@ class Target:
             rotation = _principal_axes(factor, prior.groups)
             prior = prior.rotated(rotation)
             centre = rotation.T @ centre
-            factor = rotation.T @ factor
+            factor = rq(rotation.T @ factor, mode="r")
         signs = LogPosterior(likelihood, prior).signs()
         sd = np.linalg.norm(factor, axis=1)
         if typical is not None:
@@ -76,9 +84,33 @@ class Target:
             slopes = np.where(signs == 0, 1, centre)
             centre = np.where(signs == 0, centre, np.log(np.abs(slopes)))
             factor, sd = factor / slopes[:, None], sd / np.abs(slopes)
-        factor = np.ascontiguousarray(factor) if is_dense else sd
+        # Any factor gives the same posterior, and a rounded one is read twice as fast.
+        factor = np.array(factor if is_dense else sd[:, None], np.float32, order="C")
         whitening = Whitening(centre, factor, signs if signs.any() else None, typical, pull)
         return cls(likelihood, prior, whitening, mode)
+
+    def inputs(self) -> dict[str, Array]:
+        """Every number that the PyMC model reads."""
+        prior, factor = self.prior, self.whitening.factor
+        diagonal = factor[:, 0] if factor.shape[1] == 1 else np.diag(factor)
+        inputs = vars(self.whitening) | {
+            "log_determinant": np.log(np.abs(diagonal), dtype=float).sum(),
+            "ends": np.cumsum(list(map(len, self.origin()))),
+            "scales": prior.scales,
+            "basis": prior.basis,
+            "shape": float(prior.shape),
+        }
+        if prior.is_hierarchical:
+            inputs["groups"] = prior.groups
+            inputs["hyper_scales"] = np.full(len(prior.group_names), prior.hyper_scale)
+        for i, term in enumerate(self.likelihood.terms()):
+            inputs |= {f"data_{i}_{j}": array for j, array in enumerate(term.arrays)}
+            inputs |= {f"span_{i}": [term.start, term.stop], f"power_{i}": float(term.power)}
+        return {
+            name: np.require(value, requirements=["C", "W"])
+            for name, value in inputs.items()
+            if value is not None
+        }
 
     def origin(self) -> list[Array]:
         """The position of the mode, variable by variable."""
@@ -100,12 +132,12 @@ class Target:
         """Rows of positions as u, and the shared learned scales."""
         prior, size = self.prior, len(self.prior.scales)
         if not prior.is_hierarchical:
-            return self.whitening.unwhiten(positions, None, np)[0], None
+            return self.whitening.unwhiten(positions)[0], None
         shared, local = np.split(np.exp(positions[:, size:]), [len(prior.group_names)], axis=1)
         scales = learned_scales(
             shared, local if local.size else None, prior.scales, prior.groups, prior.shape, np
         )
-        return self.whitening.unwhiten(positions[:, :size], scales, np)[0], shared
+        return self.whitening.unwhiten(positions[:, :size], scales)[0], shared
 
     def thetas(self, positions: Array) -> Array:
         return self.prior.theta(self.unpack(positions)[0])

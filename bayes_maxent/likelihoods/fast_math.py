@@ -1,7 +1,7 @@
-"""Numba building blocks. In single precision, exp and log are polynomials, so loops vectorize."""
+"""Numba building blocks. exp and log are polynomials, so that loops over them vectorize."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, types
@@ -14,63 +14,84 @@ _FLAGS = {"reassoc", "contract", "arcp", "nsz"}
 compiled = njit(cache=True, nogil=True, fastmath=_FLAGS, error_model="numpy")
 _INLINE: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
-_EXP_SERIES = tuple(np.float32(1 / math.factorial(k)) for k in range(7, -1, -1))
-_LOG_SERIES = tuple(np.float32(2 / k) for k in (9, 7, 5, 3, 1))
-_LN2_HIGH, _LN2_LOW = np.float32(355 / 512), np.float32(math.log(2) - 355 / 512)
-_SQRT_HALF_BITS = 0x3F3504F3
+_LN2_HIGH = 355 / 512  # has few enough digits that its multiples are exact
+_LN2_LOW = -2.1219444005469058e-4
 
 
+class _Format(NamedTuple):
+    real: Any
+    integer: Any
+    exp_terms: int
+    log_terms: int
+    lowest: float  # exp is 0 below this, which keeps clear of slow subnormal numbers
+
+
+_FORMATS = {
+    types.float32: _Format(np.float32, np.int32, 8, 5, -60),
+    types.float64: _Format(np.float64, np.int64, 14, 11, -708),
+}
+_TWINS: dict[Any, Any] = {types.float32: types.int32, types.float64: types.int64}
+_TWINS |= {integer: real for real, integer in _TWINS.items()}
 _intrinsic: Any = intrinsic  # its type hints do not drop the first argument
 
 
 @_intrinsic
 def _reinterpret(context: Any, value: Any) -> Any:
-    """The same 32 bits as a float if they were an integer, and the reverse."""
-    target = types.float32 if value == types.int32 else types.int32
+    """The same bits as a float if they were an integer, and the reverse."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(target))
+        return builder.bitcast(args[0], context.get_value_type(_TWINS[value]))
 
-    return target(value), generate
+    return _TWINS[value](value), generate
 
 
 def exp(x: Any) -> Any:
-    """exp(x) for x ≤ 0."""
     return math.exp(x)
 
 
 def log(x: Any) -> Any:
-    """log(x) for x ≥ 1."""
+    """For a finite x ≥ 1."""
     return math.log(x)
 
 
 @overload(exp, jit_options=_INLINE)
 def _exp(x: Any) -> Any:
-    def single(x: Any) -> Any:
-        x = x if x > np.float32(-60) else np.float32(-60)  # keeps clear of slow subnormal numbers
-        power = np.floor(x * np.float32(1 / math.log(2)) + np.float32(0.5))
-        rest = x - power * _LN2_HIGH - power * _LN2_LOW
-        series = np.float32(0)
-        for coefficient in _EXP_SERIES:
-            series = series * rest + coefficient
-        return series * _reinterpret(np.int32(np.int32(power + np.float32(127)) << 23))
+    real, integer, terms, _, lowest = _FORMATS[x]
+    coefficients = tuple(real(1 / math.factorial(k)) for k in reversed(range(terms)))
+    digits, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
+    # Adding this rounds to a whole number, and leaves its exponent in the lowest bits.
+    rounder, highest = real(1.5 * 2**digits + bias), bias * math.log(2)
 
-    return single if x == types.float32 else exp
+    def polynomial(x: Any) -> Any:
+        shifted = x * real(1 / math.log(2)) + rounder
+        power = shifted - rounder
+        rest = x - power * real(_LN2_HIGH) - power * real(_LN2_LOW)
+        series = real(0)
+        for coefficient in coefficients:
+            series = series * rest + coefficient
+        value = series * _reinterpret(integer(_reinterpret(shifted) << digits))
+        return real(0) if x < real(lowest) else real(np.inf) if x > real(highest) else value
+
+    return polynomial
 
 
 @overload(log, jit_options=_INLINE)
 def _log(x: Any) -> Any:
-    def single(x: Any) -> Any:
-        bits = _reinterpret(x)
-        power = np.int32(np.int32(bits - _SQRT_HALF_BITS) >> 23)
-        mantissa = _reinterpret(np.int32(bits - (power << 23)))
-        ratio = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
-        series = np.float32(0)
-        for coefficient in _LOG_SERIES:
-            series = series * (ratio * ratio) + coefficient
-        return series * ratio + np.float32(power) * np.float32(math.log(2))
+    real, integer, _, terms, _ = _FORMATS[x]
+    coefficients = tuple(real(2 / (2 * k + 1)) for k in reversed(range(terms)))
+    digits, root_half = np.finfo(real).nmant, real(0.5**0.5).view(integer)
 
-    return single if x == types.float32 else log
+    def polynomial(x: Any) -> Any:
+        bits = _reinterpret(x)
+        power = np.int32(integer(bits - root_half) >> digits)
+        mantissa = _reinterpret(integer(bits - (power << digits)))
+        ratio = (mantissa - real(1)) / (mantissa + real(1))
+        series = real(0)
+        for coefficient in coefficients:
+            series = series * (ratio * ratio) + coefficient
+        return series * ratio + real(power) * real(math.log(2))
+
+    return polynomial
 
 
 @compiled

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.errors import InputError
-from bayes_maxent.likelihoods.fast_math import compiled
+from bayes_maxent.likelihoods.fast_math import compiled, exp
 
 MOST_SWEEPS = 512
 
@@ -114,14 +114,14 @@ class Network:
         """n independent states: exact where Z is, and otherwise by Gibbs sampling."""
         if self.states > limits.EXACT_ESTIMATE_STATES:
             return self._gibbs(theta, n, rng)
-        ab, bc, ac = _pair_energies(self.matrix(theta), *self.tables)
-        joint = _pair_marginals(ab, bc, ac)[1]
+        ab, bc, ca = _pair_energies(self.matrix(theta), *self.tables)
+        joint = _pair_masses(ab, bc, ca)[1]
         a, b = np.unravel_index(
             rng.choice(joint.size, n, p=joint.ravel() / joint.sum()), joint.shape
         )
         c = np.empty(n, int)
         for part in slices(n, bc.shape[1]):
-            energies = bc[b[part]] + ac[a[part]]
+            energies = bc[b[part]] + ca.T[a[part]]
             c[part] = (energies + rng.gumbel(size=energies.shape)).argmax(axis=1)
         return np.max(
             [states[i] for (states, _), i in zip(self.thirds, (a, b, c), strict=True)], axis=0
@@ -193,47 +193,71 @@ def unpack(theta: Array, pairs: Array, size: int) -> Array:
 
 @compiled
 def _pair_energies(w: Array, a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
-    """The energy as ab[a, b] + bc[b, c] + ac[a, c]; each holds one group's own terms."""
+    """The energy as ab[a, b] + bc[b, c] + ca[c, a]; each holds one group's own terms."""
     aw, bw, cw = a @ w, b @ w, c @ w
-    ab, bc, ac = aw @ b.T, bw @ c.T, aw @ c.T
-    ab += 0.5 * (aw * a).sum(axis=1).reshape(-1, 1)
-    bc += 0.5 * (bw * b).sum(axis=1).reshape(-1, 1)
-    ac += 0.5 * (cw * c).sum(axis=1).reshape(1, -1)
-    return ab, bc, ac
+    ab, bc, ca = aw @ b.T, bw @ c.T, cw @ a.T
+    for between, fields, codes in ((ab, aw, a), (bc, bw, b), (ca, cw, c)):
+        for i in range(len(between)):
+            row, own = between[i], 0.0
+            for k in range(len(w)):
+                own += 0.5 * fields[i, k] * codes[i, k]
+            for j in range(len(row)):
+                row[j] += own
+    return ab, bc, ca
+
+
+@compiled
+def _highest(values: Array) -> float:
+    top = -np.inf
+    for value in values.ravel():
+        top = value if value > top else top
+    return top
 
 
 @compiled
 def _shifted_exp(energies: Array, top: float) -> Array:
     # The floor keeps products of three out of the slow subnormal range.
-    return np.exp(np.maximum(energies - top, -230.0))
+    flat, masses = energies.ravel(), np.empty(energies.size)
+    for i in range(len(flat)):
+        masses[i] = exp(max(flat[i] - top, -230.0))
+    return masses.reshape(energies.shape)
 
 
 @compiled
-def _pair_marginals(ab: Array, bc: Array, ac: Array) -> tuple[float, Array, Array, Array]:
-    tops = ab.max(), bc.max(), ac.max()
-    x, y, z = _shifted_exp(ab, tops[0]), _shifted_exp(bc, tops[1]), _shifted_exp(ac, tops[2])
-    p_ab, p_bc, p_ac = x * (z @ y.T), y * (x.T @ z), z * (x @ y)
+def _multiply(target: Array, factors: Array) -> Array:
+    flat, other = target.ravel(), factors.ravel()
+    for i in range(len(flat)):
+        flat[i] *= other[i]
+    return target
+
+
+@compiled
+def _pair_masses(ab: Array, bc: Array, ca: Array) -> tuple[float, Array, Array, Array]:
+    """Each two groups' marginal, not normalized: it sums to Z / exp(the first value)."""
+    tops = _highest(ab), _highest(bc), _highest(ca)
+    x, y, z = _shifted_exp(ab, tops[0]), _shifted_exp(bc, tops[1]), _shifted_exp(ca, tops[2])
+    p_ab, p_bc, p_ca = _multiply(z.T @ y.T, x), _multiply(x.T @ z.T, y), _multiply(y.T @ x.T, z)
     shift = tops[0] + tops[1] + tops[2]
     if p_ab.sum() < 1e-70:  # frustration: no state comes near all three maxima, so visit each
         shift = -np.inf
         for i in range(len(ab)):
             for j in range(len(bc)):
-                shift = max(shift, ab[i, j] + (bc[j] + ac[i]).max())
-        p_bc[:], p_ac[:] = 0.0, 0.0
+                shift = max(shift, ab[i, j] + _highest(bc[j] + ca[:, i]))
+        p_bc[:], p_ca[:] = 0.0, 0.0
         for i in range(len(ab)):
             for j in range(len(bc)):
-                mass = _shifted_exp(bc[j] + ac[i], shift - ab[i, j])
+                mass = _shifted_exp(bc[j] + ca[:, i], shift - ab[i, j])
                 p_ab[i, j] = mass.sum()
                 p_bc[j] += mass
-                p_ac[i] += mass
-    total = p_ab.sum()
-    return shift + np.log(total), p_ab / total, p_bc / total, p_ac / total
+                p_ca[:, i] += mass
+    return shift, p_ab, p_bc, p_ca
 
 
 @compiled
 def exact_moments(w: Array, a: Array, b: Array, c: Array) -> tuple[float, Array]:
     """log Z and E ssᵀ, by matrix products over three groups of variables."""
-    log_z, p_ab, p_bc, p_ac = _pair_marginals(*_pair_energies(w, a, b, c))
-    cross = a.T @ (p_ab @ b + p_ac @ c) + b.T @ (p_bc @ c)
-    own = (a.T * p_ab.sum(axis=1)) @ a + (b.T * p_bc.sum(axis=1)) @ b + (c.T * p_ac.sum(axis=0)) @ c
-    return log_z, own + cross + cross.T
+    shift, p_ab, p_bc, p_ca = _pair_masses(*_pair_energies(w, a, b, c))
+    p_a, p_b, p_c = p_ab @ np.ones(len(b)), p_bc @ np.ones(len(c)), p_ca @ np.ones(len(a))
+    cross = a.T @ (p_ab @ b) + b.T @ (p_bc @ c) + c.T @ (p_ca @ a)
+    own = (a.T * p_a) @ a + (b.T * p_b) @ b + (c.T * p_c) @ c
+    return shift + np.log(p_a.sum()), (own + cross + cross.T) / p_a.sum()

@@ -57,7 +57,7 @@ class Prior:
     def build(
         cls, spec: PriorSpec, coordinates: Coordinates, default: PriorFamily = "normal"
     ) -> Self:
-        family = spec.family or ("normal" if spec.scale or not spec.autoscale else default)
+        family = spec.family or ("normal" if spec.is_stated else default)
         scale = spec.scale or _DEFAULT_SCALES[family]
         is_fixed = family not in ("horseshoe", "learned")
         is_literal = not spec.autoscale and is_fixed and not coordinates.intercepts_are_nuisance
@@ -87,11 +87,7 @@ class Prior:
         scales = np.where(groups == INTERCEPTS, wide, scale).astype(float)
         if (groups == INTERCEPTS).all() and not is_fixed:
             family = "normal"
-        may_widen = (
-            family == "normal"
-            and spec.autoscale
-            and not (spec.family or spec.scale or spec.intercept_scale)
-        )
+        may_widen = family == "normal" and not (spec.is_stated or spec.intercept_scale)
         return cls(family, scales, groups, names, shape, basis, to_user, description, may_widen)
 
     @property

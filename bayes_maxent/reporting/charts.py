@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
+from scipy.spatial import KDTree
 
+from bayes_maxent.arrays import Array
 from bayes_maxent.reporting.blocks import Image, best_estimate
 from bayes_maxent.reporting.canvas import (
     BLUE,
@@ -23,6 +25,7 @@ from bayes_maxent.reporting.canvas import (
 )
 
 MOST_INTERVALS = 30
+_MAP_PIXELS = 300
 
 
 def intervals(
@@ -261,15 +264,27 @@ def network(weights: pd.DataFrame) -> Image:
     return image(axes.figure, "The network of couplings whose sign is clear")
 
 
+def _nearest_sites(points: Array) -> tuple[Array, tuple[float, ...]]:
+    """Each pixel's nearest site, or one past the last where none is near; and the map's bounds."""
+    tree, distinct = KDTree(points), np.unique(points, axis=0)
+    spacing = np.median(KDTree(distinct).query(distinct, [min(6, len(distinct))])[0])
+    pixel = np.ptp(points, axis=0).max() / _MAP_PIXELS
+    reach = max(spacing, 2 * pixel)
+    x, y = (np.arange(own.min() - reach, own.max() + reach, pixel) for own in points.T)
+    nearest = tree.query(np.stack(np.meshgrid(x, y), axis=-1), distance_upper_bound=reach)[1]
+    return nearest, (x[0], x[-1], y[0], y[-1])
+
+
 def site_map(
     sites: pd.DataFrame, values: pd.Series, label: str, colors: str, with_presences: bool
 ) -> Image:
     axes = panel("x", "y", (4.6, 3.9))
-    size = float(np.clip(130_000 / len(sites), 1.5, 60))
-    dots = axes.scatter(
-        sites["x"], sites["y"], c=values, s=size, cmap=colors, marker="s", lw=0, vmin=0
+    nearest, extent = _nearest_sites(sites[["x", "y"]].to_numpy())
+    cells = np.append(values, np.nan)[nearest]
+    picture = axes.imshow(
+        cells, colors, vmin=0, origin="lower", extent=extent, interpolation="none"
     )
-    axes.figure.colorbar(dots, label=label, shrink=0.7)
+    axes.figure.colorbar(picture, label=label, shrink=0.7)
     if with_presences:
         found = sites[sites["presence"]]
         axes.plot(

@@ -18,7 +18,7 @@ _SURPRISING = 0.01
 def posterior_predictive(fit: Fit, prob: float) -> Block:
     table = fit.predictive_check("posterior", prob)
     odd = table["statistic"][~table["p"].between(_SURPRISING, 1 - _SURPRISING)]
-    finding = f"Data simulated from the fit resemble the real data in all {len(table)} statistics."
+    finding = "Data simulated from the fit resemble the real data in every statistic below."
     if len(odd):
         finding = (
             f"Data simulated from the fit differ from the real data in: {listing(odd, 4)}. Add "
@@ -42,7 +42,8 @@ def prior_predictive(fit: Fit, prob: float) -> Block:
     table = fit.predictive_check("prior", prob)
     inside = int(table["p"].between(_SURPRISING, 1 - _SURPRISING).sum())
     finding = (
-        f"Before seeing the data, the prior allowed for {inside} of these {len(table)} statistics."
+        f"Before seeing the data, the prior allowed for {inside} of "
+        f"{counted(len(table), 'statistic')}."
     )
     reading = (
         "The same statistics, in data simulated from the prior alone. A weak prior spreads far "

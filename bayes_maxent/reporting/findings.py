@@ -1,6 +1,7 @@
 """One presenter for each quantity that a fit can have, chosen by the quantity's name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -264,6 +265,15 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
     return Block("Couplings", finding, reading, images, readable(ordered, prob))
 
 
+def item_edges(table: pd.DataFrame, prob: float) -> Block:
+    block = edges(table, prob)
+    reading = (
+        "One coupling a pair of variables: the linear trend in the couplings of their labels, "
+        "with each variable's numbers rescaled to the range of a binary one."
+    )
+    return replace(block, title="Couplings between variables", reading=f"{reading} {block.reading}")
+
+
 def suitability(table: pd.DataFrame, prob: float) -> Block:
     best = best_estimate(table)
     images = [charts.site_map(table, table[best], "suitability", "viridis", with_presences=True)]
@@ -286,8 +296,8 @@ def suitability(table: pd.DataFrame, prob: float) -> Block:
     return Block(
         "Maps",
         finding,
-        "Suitability at the training sites, and how uncertain it is. Trust the first map least "
-        "where the second is dark.",
+        "Suitability at the nearest training site, and how uncertain it is. Trust the first map "
+        "least where the second is dark.",
         images,
     )
 
@@ -341,6 +351,7 @@ PRESENTERS: dict[str, Presenter] = {
         response_curves,
         class_shares,
         implied_coefficients,
+        item_edges,
         edges,
         suitability,
         importance,

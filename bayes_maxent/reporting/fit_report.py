@@ -127,8 +127,9 @@ def _provenance(fit: Fit) -> list[Block]:
     }
     if fit.ml.log_likelihood is not None:
         facts = {"maximum log-likelihood": f"{fit.ml.log_likelihood:.4f}"} | facts
+    prior = f"# The prior that this gave: {fit.record.prior}" if fit.record.prior else ""
     table = pd.DataFrame(facts.items(), columns=["item", "value"])
     return [
         Block("Inputs and versions", table=table),
-        Block("The resolved model file", code=to_yaml(fit.spec)),
+        Block("The resolved model file", code=to_yaml(fit.spec) + prior),
     ]

@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
 from scipy.special import softmax
 
 from bayes_maxent import limits
@@ -14,23 +13,14 @@ from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Kinds, Reader
 from bayes_maxent.data.design import Design
 from bayes_maxent.errors import InputError
+from bayes_maxent.frozen import Frozen
 from bayes_maxent.likelihoods.densities import Density, Points
 
 
-class Support(BaseModel, ABC):
-    model_config = ConfigDict(
-        frozen=True, defer_build=True, arbitrary_types_allowed=True, ser_json_inf_nan="strings"
-    )
-
+class Support(Frozen, ABC):
     kinds: Kinds
     base: Design | None = None
     design: Design = Design(formula="1", kinds={}, learned={}, variables={})
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy without the cached arrays."""
-        return type(self)(
-            **({name: getattr(self, name) for name in type(self).model_fields} | changes)
-        )
 
     @property
     @abstractmethod

@@ -13,6 +13,7 @@ from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.errors import listing
 from bayes_maxent.supports.base import Support
+from bayes_maxent.supports.quadrature import gauss_legendre
 
 _ORDERS = {1: 16, 2: 12, 3: 8}  # Gauss–Legendre nodes in a panel, by number of intervals
 _METROPOLIS_ROUNDS = 6
@@ -37,12 +38,7 @@ class Grid(Support):
         """Points and weights along each variable."""
         axes = {name: (np.array(v), np.ones(len(v))) for name, v in self.values.items()}
         for name, edges in self.edges.items():
-            points, weights = np.polynomial.legendre.leggauss(_ORDERS[len(self.edges)])
-            starts, widths = np.array(edges[:-1])[:, None], np.diff(edges)[:, None]
-            axes[name] = (
-                (starts + widths * (points + 1) / 2).ravel(),
-                (widths * weights / 2).ravel(),
-            )
+            axes[name] = gauss_legendre(edges, _ORDERS[len(self.edges)])
         return {name: axes[name] for name in self.kinds}
 
     @cached_property
