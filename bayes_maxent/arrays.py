@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
@@ -14,6 +15,10 @@ type Array = NDArray[Any]
 
 CORES_VARIABLE = "BAYES_MAXENT_CORES"
 _BLAS = ThreadpoolController()
+
+# glibc hands freed blocks back to the system until it has seen a larger one freed. Without this,
+# temporary arrays of a few megabytes would spend more time on page faults than on arithmetic.
+np.empty(30 * 2**20, np.uint8)
 
 
 def cores() -> int:

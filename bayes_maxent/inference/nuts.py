@@ -17,6 +17,7 @@ from bayes_maxent.inference.machine_code import LogDensity
 from bayes_maxent.inference.whitening import Target
 from bayes_maxent.progress import progress
 
+_EXPAND = "int64(uint64, uint64, CPointer(double), CPointer(double), voidptr)"
 _STATISTICS = ("diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_size")
 
 
@@ -49,7 +50,6 @@ def _import_nutpie() -> Any:
         deferred.__getattr__ = lambda name: getattr(import_module("arviz"), name)
 
 
-@numba.cfunc("int64(uint64, uint64, CPointer(double), CPointer(double), voidptr)", cache=True)
 def _keep_position(size: int, kept: int, position: Any, draw: Any, data: Any) -> int:
     for j in range(size):
         draw[j] = position[j]
@@ -61,7 +61,7 @@ def _nutpie_model(target: Target, density: LogDensity) -> Any:
     size = sum(map(len, target.origin()))
     return import_module("nutpie.compile_pymc").CompiledPyMCModel(
         compiled_logp_func=density.function,
-        compiled_expand_func=_keep_position,
+        compiled_expand_func=numba.cfunc(_EXPAND, cache=True)(_keep_position),
         initial_point_func=target.plausible_position,
         user_data=density.data,
         n_expanded=size,

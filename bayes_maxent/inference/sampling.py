@@ -8,6 +8,7 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.convergence import convergence
 from bayes_maxent.inference.importance import resample
+from bayes_maxent.inference.nuts import Settings, run_nuts
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.inference.whitening import Target
@@ -84,21 +85,24 @@ def _sample(target: Target, spec: SamplerSpec) -> Posterior:
     return replace(_by_nuts(target, spec), notices=(notice,))
 
 
-def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
-    from bayes_maxent.inference.nuts import Settings, run_nuts
-
+def _first_settings(target: Target, spec: SamplerSpec) -> Settings:
+    prior = target.prior
     # With a dense factor and a fixed prior, there is little left to tune but the step size.
-    is_white = (
-        target.whitening.factor.shape[1] == target.likelihood.size
-        and not target.prior.is_hierarchical
+    is_white = target.whitening.factor.shape[1] == len(prior.scales) and not prior.is_hierarchical
+    is_exact = target.likelihood.work > _COSTLY and prior.family != "horseshoe"
+    accept = {"horseshoe": 0.95, "learned": 0.9}.get(prior.family, 0.65 if is_exact else 0.8)
+    return Settings(
+        spec.draws,
+        spec.chains,
+        spec.seed,
+        tune=100 if is_white else 300,
+        target_accept=accept,
+        exact_normal_trajectory=is_exact,
     )
-    accept = {"horseshoe": 0.95, "learned": 0.9}.get(target.prior.family, 0.8)
-    settings = Settings(spec.draws, spec.chains, spec.seed, 100 if is_white else 300, accept)
-    is_costly = target.likelihood.work > _COSTLY
-    settings = replace(
-        settings, exact_normal_trajectory=is_costly and not target.prior.is_hierarchical
-    )
-    seconds = 0.0
+
+
+def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
+    settings, seconds = _first_settings(target, spec), 0.0
     for attempt in range(1, spec.retries + 2):
         positions, statistics, elapsed = run_nuts(target, settings)
         seconds += elapsed
@@ -118,6 +122,7 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
         settings = replace(
             settings,
             tune=500,
+            target_accept=max(settings.target_accept, _ACCEPTANCE_LADDER[0]),
             exact_normal_trajectory=False,
             maxdepth=12 if found.is_saturated else settings.maxdepth,
         )

@@ -143,9 +143,12 @@ class Target:
         return self.prior.theta(self.unpack(positions)[0])
 
     def plausible_position(self, seed: int) -> Array:
-        """A draw from the Laplace approximation, pulled back if it has hit a wall."""
+        """One SD from the mode along each axis, pulled back if it has hit a wall.
+
+        nutpie takes its first metric from the gradient here, which is then the right one.
+        """
         origin, size = np.concatenate(self.origin()), len(self.prior.scales)
-        move = np.random.default_rng(seed).normal(size=len(origin))
+        move = np.random.default_rng(seed).choice([-1.0, 1.0], len(origin))
         move[size:] *= 0.2
 
         def height(position: Array) -> float:
@@ -161,7 +164,7 @@ class Target:
 
 def _dense_factor_pays(likelihood: Likelihood) -> bool:
     """A dense factor saves steps, but must not cost much more than the likelihood itself."""
-    return likelihood.size <= 600 or likelihood.size**2 <= likelihood.work
+    return likelihood.size <= 600 or likelihood.size**2 <= 2.5 * likelihood.work
 
 
 def _principal_axes(factor: Array, groups: Array) -> Array:

@@ -136,6 +136,10 @@ class PseudoPairwise(Likelihood):
         arrays = (pairs, self.contrasts, firsts, self.codes, self.counts, self.totals)
         return [Term(pseudo_kernel, arrays, 0, pairs.shape[1])]
 
+    @property
+    def work(self) -> int:
+        return self.codes.size * self.codes.shape[1] // 2  # matrix products are fast for their size
+
     def information(self, theta: Array) -> Array:
         network = self.network
         codes = self.codes.transpose(0, 2, 1).reshape(-1, len(network.owners))
