@@ -28,7 +28,7 @@ def _outputs(family: Family, predict: Predictor, table: Table) -> tuple[pd.DataF
     usable, blamed = sift(faults, len(rows))
     reasons = Counter({reason: int(applies.sum()) for reason, applies in blamed.items()})
     if usable.any():
-        outputs = predict(rows[usable]).set_axis(np.flatnonzero(usable))
+        outputs = predict(rows if usable.all() else rows[usable]).set_axis(np.flatnonzero(usable))
         undefined = outputs.iloc[:, :5].isna().all(axis=1)
         reasons["a feature is not finite there"] = int(undefined.sum())
         outputs = outputs[~undefined]

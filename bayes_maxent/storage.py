@@ -63,7 +63,7 @@ def read(path: PathLike) -> tuple[Family, Record, xr.DataTree]:
         f"{path.name} is damaged, cut short, or not a bayes-maxent fit. Fit the model again."
     )
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
+        tree = xr.load_datatree(path, engine="h5netcdf", mask_and_scale=False)  # would copy
         version = int(tree.attrs[_VERSION])
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise damaged from error

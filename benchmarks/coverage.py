@@ -91,16 +91,10 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
         for presences, background, variables in ((50, 1000, 4), (200, 2000, 4), (300, 5000, 8)):
             yield {"presences": presences, "background": background, "variables": variables}, 12
     else:
-        shapes = [
-            (200, 50, 50),
-            (400, 39, 39),
-            (1100, 40, 40),
-            (200, 14, 14),
-            (200, 50, 3),
-            (800, 50, 3),
-        ]
-        for (rows, columns, strong), prior in product(shapes, ["default", "normal"]):
-            yield {"rows": rows, "columns": columns, "strong": strong, "prior": prior}, 40
+        spread = [(200, 50, 50), (1100, 40, 40), (200, 14, 14), (900, 14, 14), (100, 8, 8)]
+        few = [(200, 50, 3), (800, 50, 3), (2200, 40, 3), (200, 14, 3), (900, 14, 3), (100, 8, 3)]
+        for (rows, columns, strong), prior in product(spread + few, ["default", "normal"]):
+            yield {"rows": rows, "columns": columns, "strong": strong, "prior": prior}, 100
 
 
 def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:

@@ -144,6 +144,25 @@ def test_the_sampler_calls_the_log_density_of_the_pymc_model(family, rng):
     np.testing.assert_allclose(gradient, slopes, atol=1e-3)
 
 
+def test_the_joint_student_t_has_scipys_density_and_draws(rng):
+    frame = pd.DataFrame({"g": rng.integers(11, size=80), "x": rng.random(80), "y": [0, 1] * 40})
+    model = bm.Logistic("y ~ C(g) + x")
+    prior, stated = model._prepare(frame).problem.prior, model.to_pymc(frame)
+    u = rng.normal(size=12)
+    expected = sum(
+        stats.multivariate_t(shape=np.diag(prior.scales[own] ** 2), df=4).logpdf(u[own])
+        for own in ([0], range(1, 11), [11])
+    )
+    assert prior.log_density(u) == pytest.approx(expected)
+    assert pm.logp(stated["u"], u).sum().eval(mode="FAST_COMPILE") == pytest.approx(expected)
+    for draws in (
+        prior.draw(2000, rng),
+        pm.draw(stated["u"], 2000, random_seed=1, mode="FAST_COMPILE"),
+    ):
+        ratios = ((draws / prior.scales)[:, 1:11] ** 2).mean(axis=1)
+        assert stats.kstest(ratios, stats.f(10, 4).cdf).pvalue > 0.001
+
+
 def test_a_new_process_loads_the_compiled_model_without_pymc(tmp_path):
     example("wells")
     timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}

@@ -161,3 +161,25 @@ def test_extreme_predictors_do_not_overflow(kind, z, x):
     rows = case(kind, 0).frame.head(3).assign(z=[z, 1, -z], x=[x, 0, 1])
     predicted = fitted(kind).predict(rows).filter(regex="^map")
     assert ((predicted >= 0) & (predicted <= 1)).all(axis=None)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_crowded_model_does_not_depend_on_labels_either(classes, rng):
+    group = rng.integers(14, size=300)
+    y = (np.outer(group == 0, np.arange(classes)) * 2 + rng.gumbel(size=(300, classes))).argmax(1)
+    shares = []
+    for names, reference in ((np.arange(14), 0), (rng.permutation(14), classes - 1)):
+        frame = pd.DataFrame({"g": [f"g{name:02}" for name in names[group]], "y": y})
+        fit = bm.Logistic("y ~ g", reference=reference, sampler=POINT).fit(frame)
+        assert fit.record.prior.startswith("Student-t")
+        predicted = fit.predict(frame)
+        shares.append(predicted["map[0]"] if classes > 2 else abs(1 - reference - predicted["map"]))
+    np.testing.assert_allclose(*shares, atol=1e-4)
+
+
+def test_the_pseudo_likelihood_does_not_depend_on_the_order_of_labels(rng):
+    frame = pd.DataFrame(rng.integers(3, size=(200, 3)), columns=list("abc"))
+    frame["b"] = frame["b"].where(rng.random(200) < 0.5, frame["a"])
+    model = bm.Pairwise(likelihood="pseudo", sampler=POINT)
+    one, other = (model.fit(own).predict(own)["map"] for own in (frame, (frame + 1) % 3))
+    np.testing.assert_allclose(one, other, rtol=1e-3)

@@ -1,5 +1,6 @@
 """The features f(x) of a formula, with what they learned from the data kept as plain values."""
 
+import gc
 import math
 import warnings
 from collections import Counter
@@ -60,6 +61,10 @@ class Design(Frozen):
     @property
     def blocks(self) -> list[frozenset[str]]:
         return [frozenset(columns) for columns in self.variables.values()]
+
+    @property
+    def block_numbers(self) -> Array:
+        return pd.factorize(pd.Series(self.blocks, dtype=object))[0]
 
     def stands_alone(self) -> list[bool]:
         """For each feature: whether it can change while all the others stay fixed."""
@@ -164,6 +169,9 @@ def _evaluate(terms: Any, learned: dict[str, Any], rows: pd.DataFrame) -> Any:
             return spec.get_model_matrix(rows.reset_index(drop=True), context=formulas.CONTEXT)
     except (FormulaicError, ValueError, TypeError) as error:
         raise InputError(f"The formula cannot be evaluated: {error}") from error
+    finally:
+        if len(rows) > 10_000:
+            gc.collect(1)  # formulaic leaves its columns in reference cycles
 
 
 def _plain(value: Any) -> Any:

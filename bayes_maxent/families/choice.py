@@ -37,7 +37,7 @@ from bayes_maxent.families.regression import (
     open_formula,
     required_outcome,
 )
-from bayes_maxent.inference.default_prior import regression_prior
+from bayes_maxent.inference.default_prior import crowds_regression, regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.softmax import Softmax
@@ -90,9 +90,11 @@ class Choice(Regression):
         scaling = FeatureSet.measured(kept, matrix[:, columns], spread, rows)
         likelihood = Softmax.of_sets(within @ scaling.transform, counts, sets.sizes)
         coordinates = scaling.coordinates(
-            subject="the coefficients of features orthonormalized within sets"
+            blocks=kept.block_numbers,
+            subject="the coefficients of features orthonormalized within sets",
         )
-        prior = regression_prior(spec.prior, coordinates, likelihood, len(kept.names), counts.sum())
+        is_crowded = crowds_regression(len(kept.names), counts.sum())
+        prior = regression_prior(spec.prior, coordinates, likelihood, is_crowded)
         family = cls(spec=spec, rows=rows, outcome=outcome, design=kept)
         return Prepared(
             family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices

@@ -51,8 +51,9 @@ def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.
 def utilities(features: Array, coefficients: Array) -> Array:
     """(rows, classes, draws) from coefficients of (draws, classes but the reference, features)."""
     draws, others, size = coefficients.shape
-    eta = features @ coefficients.transpose(1, 0, 2).reshape(-1, size).T
-    return np.concatenate([np.zeros((len(eta), 1, draws)), eta.reshape(-1, others, draws)], axis=1)
+    eta = np.zeros((len(features), (1 + others) * draws))
+    np.matmul(features, coefficients.transpose(1, 0, 2).reshape(-1, size).T, out=eta[:, draws:])
+    return eta.reshape(-1, 1 + others, draws)
 
 
 def calibration_table(observed: Array, predicted: Array, totals: Array) -> pd.DataFrame:

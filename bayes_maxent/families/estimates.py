@@ -71,13 +71,15 @@ class Estimates:
 
 
 def interval(values: Array, prob: float) -> Array:
-    """Equal-tailed, as (rows, 2). The same as `np.quantile`, which is slower than a full sort."""
-    ordered = np.sort(values, axis=1)
-    places = (values.shape[1] - 1) * (0.5 + np.array([-prob, prob]) / 2)
-    below = places.astype(int)
-    low, high = ordered[:, below], ordered[:, np.minimum(below + 1, values.shape[1] - 1)]
-    with np.errstate(invalid="ignore"):
-        return np.where(low == high, low, low + (high - low) * (places - below))
+    """Equal-tailed, as (rows, 2). The same as `np.quantile`, which is several times slower."""
+    values, ends = values.copy(), []
+    for place in (values.shape[1] - 1) * (0.5 + np.array([-prob, prob]) / 2):
+        below = int(place)
+        values.partition(below, axis=1)
+        low, high = values[:, below], values[:, min(below + 1, values.shape[1] - 1) :].min(axis=1)
+        with np.errstate(invalid="ignore"):
+            ends.append(np.where(low == high, low, low + (high - low) * (place - below)))
+    return np.column_stack(ends)
 
 
 def labelled(table: pd.DataFrame, **labels: object) -> pd.DataFrame:

@@ -64,19 +64,18 @@ class Generative(Classifier, densities.OnSupport):
         # The likelihood has one scaling for all classes; the prior scales each by its own spread.
         shared, others = scalings[0].transform, np.eye(len(samples) - 1)
         units = np.concatenate([*(scaling.units for scaling in scalings), np.ones(len(others))])
+        own = (np.linalg.solve(shared, scaling.transform) for scaling in scalings)
         coordinates = Coordinates(
             block_diag(*[shared] * len(samples), others),
             np.repeat([0, INTERCEPTS], [len(units) - len(others), len(others)]),
             np.diag(1 / units),
             units,
+            mixing=block_diag(*own, np.linalg.cholesky((others + 1) / 2)),
             subject="the coefficients of features orthonormalized within each class",
             intercepts="the log-ratios of the class shares",
             intercepts_are_nuisance=True,
         )
         prior = Prior.build(spec.prior, coordinates)
-        if prior.basis is None:
-            own = (np.linalg.solve(shared, scaling.transform) for scaling in scalings)
-            prior = prior.rotated(block_diag(*own, np.linalg.cholesky((others + 1) / 2)))
         starts = [
             np.zeros(len(shared)) if lam is None else np.linalg.solve(shared, lam)
             for lam in solutions

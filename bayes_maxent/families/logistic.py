@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from bayes_maxent.families.base import Parameter, Prepared, Simulator, Target
 from bayes_maxent.families.classifier import Classifier, utilities, with_classes
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.regression import Scaled, open_formula, required_outcome
-from bayes_maxent.inference.default_prior import balanced_size, regression_prior
+from bayes_maxent.inference.default_prior import balanced_size, crowds_regression, regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax import Softmax
@@ -49,13 +50,11 @@ class Logistic(Classifier):
         scaled = Scaled.of(design, rows)
         family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design)
         counts = np.eye(classes)[family.codes] * rows[[COUNT]].to_numpy()
-        coordinates, mixing = _for_classes(scaled.coordinates, classes)
+        coordinates = _for_classes(scaled.coordinates, classes)
         likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
         slopes = int((scaled.coordinates.groups != INTERCEPTS).sum())
-        size = balanced_size(counts.sum(axis=0))
-        prior = regression_prior(spec.prior, coordinates, likelihood, slopes, size)
-        if prior.basis is None and classes > 2:
-            prior = prior.rotated(mixing)
+        is_crowded = crowds_regression(slopes, balanced_size(counts.sum(axis=0)))
+        prior = regression_prior(spec.prior, coordinates, likelihood, is_crowded)
         problem = Problem(likelihood, coordinates, prior, np.zeros(likelihood.size))
         return Prepared(family, problem, notices + scaled.notices)
 
@@ -146,20 +145,19 @@ def odds_table(estimates: Estimates, parameters: list[Parameter], design: Design
     return table[np.resize(list(map(bool, design.blocks)), len(table))].reset_index(drop=True)
 
 
-def _for_classes(single: Coordinates, classes: int) -> tuple[Coordinates, Array]:
-    """One copy for each class but the reference; and a mixing that gives every contrast between
-    two classes the same prior, so that the choice of reference changes nothing."""
-    assert single.standardized is not None
-    assert single.units is not None
+def _for_classes(single: Coordinates, classes: int) -> Coordinates:
+    """One copy for each class but the reference, mixed so that every contrast between two
+    classes has the same prior: the choice of reference then changes nothing."""
+    if classes == 2:
+        return single
     others = np.eye(classes - 1)
-    coordinates = replace(
-        single,
-        to_user=np.kron(others, single.to_user),
-        groups=np.tile(single.groups, classes - 1),
-        standardized=np.kron(others, single.standardized),
-        units=np.tile(single.units, classes - 1),
-    )
-    return coordinates, np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.groups)))
+    repeated: dict[str, Any] = {
+        name: np.kron(others, value) if value.ndim == 2 else np.tile(value, classes - 1)
+        for name in ("to_user", "standardized", "groups", "units", "blocks")
+        for value in [getattr(single, name)]
+    }
+    mixing = np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.groups)))
+    return replace(single, **repeated, mixing=mixing)
 
 
 def _collapsed(features: Array, counts: Array) -> tuple[Array, Array]:

@@ -20,19 +20,19 @@ from bayes_maxent.families import network_summaries
 from bayes_maxent.families.base import Family, Parameter, Predictor, Prepared, Simulator, Target
 from bayes_maxent.families.estimates import Estimates, interval, labelled
 from bayes_maxent.families.pairwise_variables import read_variables
-from bayes_maxent.inference.default_prior import balanced_size, regression_prior
+from bayes_maxent.inference.default_prior import balanced_size, crowds_network, regression_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.networks import Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
-from bayes_maxent.spec import PairwiseSpec
+from bayes_maxent.spec import PairwiseSpec, PriorSpec
 
 type Method = Literal["exact", "pseudo"]
 
 # Tempering halves the data's weight, so that a wide prior would inflate twice as much.
-_TEMPERED_PRIOR = {"family": "student-t", "scale": 1.0}
+_TEMPERED_PRIOR = PriorSpec(family="student-t", scale=1)
 _NAMES = {"exact": "the exact likelihood", "pseudo": "the ½-tempered pseudo-likelihood"}
 
 
@@ -52,6 +52,9 @@ class Pairwise(Family):
         coordinates = Coordinates(
             network.conversion(family.network),
             np.where(network.pairs[0] == 0, INTERCEPTS, 0),
+            blocks=np.ravel_multi_index(
+                tuple(network.owners[network.pairs] + 1), (len(levels) + 1,) * 2
+            ),
             subject=(
                 "each coupling as a log odds ratio (for binary variables, J in zero-one coding)"
             ),
@@ -70,7 +73,9 @@ class Pairwise(Family):
         problem = Problem(
             likelihood,
             coordinates,
-            regression_prior(spec.prior, coordinates, likelihood, slopes, size, ample),
+            regression_prior(
+                spec.prior, coordinates, likelihood, crowds_network(slopes, size), ample
+            ),
             np.zeros(network.pairs.shape[1]),
             exact=None if family.sampled_by == family.estimated_by else likelihood_by("exact"),
             diverging=family._with_empty_cells(states),

@@ -49,7 +49,7 @@ from bayes_maxent.likelihoods.densities import Points
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.model_file import parse_spec
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
-from bayes_maxent.spec import PresenceSpec
+from bayes_maxent.spec import PresenceSpec, PriorSpec
 
 if TYPE_CHECKING:
     from bayes_maxent.data.rasters import Layers
@@ -104,7 +104,7 @@ class Presence(Regression):
                 scaling.with_intercept(np.diag(1 / scaling.units)),
                 np.append(1, scaling.units),
                 names,
-                coordinates.subject,
+                subject=coordinates.subject,
                 intercepts_are_nuisance=True,
             )
         else:
@@ -113,7 +113,7 @@ class Presence(Regression):
             likelihood = Points(
                 found.sum(keepdims=True), means, features, np.log(counts) + family._log_effort
             )
-        prior = Prior.build(spec.prior, coordinates, "learned")
+        prior = Prior.build(spec.prior, coordinates, PriorSpec(family="learned"))
         return Prepared(
             family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices
         )

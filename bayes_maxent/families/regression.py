@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent import limits
-from bayes_maxent.arrays import Array, slices
+from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data import formulas
 from bayes_maxent.data.columns import Kinds, Reader, label
 from bayes_maxent.data.design import INTERCEPT, Design
@@ -64,8 +64,9 @@ def required_outcome(spec: FormulaSpec) -> str:
 
 
 def bounded(features: Array) -> Array:
-    """New rows' features, kept from overflowing; NaN where they are not finite."""
-    return np.where(np.isfinite(features), features.clip(-1e200, 1e200), np.nan)
+    """New rows' features, clipped in place against overflow; NaN where they are not finite."""
+    features[np.isinf(features)] = np.nan
+    return features.clip(-1e200, 1e200, out=features)
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,16 @@ class Scaled:
         )
         scaling = FeatureSet.measured(kept, matrix, spread, rows)
         features = np.ones((len(rows), bool(constant) + len(columns)), order="F")
-        for part in slices(*features.shape, cells=200_000):
-            features[part, bool(constant) :] = (matrix[part] - scaling.centre) @ scaling.transform
+
+        def transform(part: slice) -> None:
+            deviations = (matrix[part] - scaling.centre).T
+            features[part, bool(constant) :] = (scaling.transform.T @ deviations).T
+
+        list(threaded(transform, slices(*features.shape, cells=200_000)))
         if not constant:
             if not columns:
                 raise InputError(f"No features are left: {notices[0]}.")
-            return cls(kept, features, scaling.coordinates(), notices)
+            return cls(kept, features, scaling.coordinates(blocks=kept.block_numbers), notices)
         design = design.keeping(constant[:1] + kept.names)
         spreading = np.eye(len(design.names))  # the constant is the sum of its block's features
         spreading[:, 0] = np.isin(design.names, constant)
@@ -111,12 +116,9 @@ class Scaled:
             for m in (scaling.transform, np.diag(1 / scaling.units))
         ]
         groups = np.append(INTERCEPTS, np.zeros(len(columns), int))
-        return cls(
-            design,
-            features,
-            Coordinates(maps[0], groups, maps[1], np.append(1, scaling.units)),
-            notices,
-        )
+        units, blocks = np.append(1, scaling.units), np.append(-1, kept.block_numbers)
+        coordinates = Coordinates(maps[0], groups, maps[1], units, blocks=blocks)
+        return cls(design, features, coordinates, notices)
 
 
 def _constant_block(design: Design, rows: pd.DataFrame) -> list[str]:

@@ -1,7 +1,6 @@
 """Where the default prior adapts, so that it stays weak and its intervals cover."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PriorSpec
 
-_FEWEST_SLOPES = 15
-_ENOUGH_A_SLOPE = 25
 _FAR = 1.5  # prior SDs
 
 
@@ -22,32 +19,36 @@ def balanced_size(counts: np.ndarray) -> float:
     return float(2 * (counts.sum() - counts @ counts / counts.sum()) / (len(counts) - 1))
 
 
+def crowds_regression(slopes: int, size: float) -> bool:
+    """A wide prior inflates a slope of 2 by about slopes / √size posterior SDs."""
+    return slopes >= 10 and slopes > 0.5 * size**0.5
+
+
+def crowds_network(neighbours: int, size: float) -> bool:
+    """Single couplings are smaller than slopes, so their inflation matters later."""
+    return neighbours >= 15 and size < 25 * neighbours
+
+
 def regression_prior(
     spec: PriorSpec,
     coordinates: Coordinates,
     likelihood: Likelihood,
-    slopes: int,
-    size: float,
-    ample: dict[str, Any] | None = None,
+    is_crowded: bool,
+    ample: PriorSpec | None = None,
 ) -> Prior:
-    """The stated prior. Failing that, if the data are ample, a wide normal or the `ample` keys.
+    """The stated prior. Failing that, if the data are ample, `ample` or a wide normal.
 
-    Otherwise a wide prior would inflate every coefficient, and its intervals would not cover.
-    The scale then comes from the data, with heavy tails so that a strong effect is not shrunk
-    along with many weak ones.
+    In a crowded model a wide prior would inflate every coefficient, and its intervals would not
+    cover. The scale then comes from the data, with heavy tails so that a strong effect is not
+    shrunk along with many weak ones.
     """
-    if spec.is_stated:
-        return Prior.build(spec, coordinates)
-    if slopes < _FEWEST_SLOPES or size >= _ENOUGH_A_SLOPE * slopes:
-        return Prior.build(spec.model_copy(update=ample), coordinates)
-    coordinates = replace(coordinates, standardized=None)  # stays independent of origin
-    learned = Prior.build(spec, coordinates, "learned")
+    if spec.is_stated or not is_crowded:
+        return Prior.build(spec, coordinates, ample)
+    learned = Prior.build(spec, coordinates, PriorSpec(family="learned"))
     scales = stand_in(likelihood, learned, np.zeros(likelihood.size))[1]
     # The Student-t's SD is √2 times this, which makes up for treating the scale as known.
     scale = float(f"{scales[learned.groups != INTERCEPTS][0]:.2g}")
-    prior = Prior.build(
-        spec.model_copy(update={"family": "student-t", "scale": scale}), coordinates
-    )
+    prior = Prior.build(spec, coordinates, PriorSpec(family="student-t", scale=scale))
     reason = "The scale was estimated from the data, which are few for so many coefficients"
     return replace(prior, description=f"{prior.description}. {reason}")
 

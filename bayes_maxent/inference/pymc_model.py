@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bayes_maxent.inference.operations import LogLikelihood, Times
 from bayes_maxent.inference.whitening import Target, Whitening
-from bayes_maxent.priors.prior import learned_scales
+from bayes_maxent.priors.prior import learned_scales, student_t_terms
 
 
 class Whitened(Transform):
@@ -43,6 +43,17 @@ class Whitened(Transform):
         return pt.linalg.solve_triangular(whitening.factor.astype("float64"), moves, b_ndim=1)
 
 
+def _student_t(df: Any, blocks: Any, sizes: Any, mean: Any, scales: Any, size: Any) -> Any:
+    """Multivariate within each block."""
+    spreads = pt.sqrt(df / pm.ChiSquared.dist(df, shape=scales.shape))
+    return pm.Normal.dist(mean, scales * spreads[blocks])
+
+
+def _log_student_t(u: Any, df: Any, blocks: Any, sizes: Any, mean: Any, scales: Any) -> Any:
+    squares = pt.zeros_like(scales)[blocks].inc(((u - mean) / scales) ** 2)[blocks]
+    return student_t_terms(squares, sizes, df, pt, pt.gammaln) - pt.log(scales)
+
+
 def _shared(target: Target) -> dict[str, Any]:
     return {name: pytensor.shared(a, name, borrow=True) for name, a in target.inputs().items()}
 
@@ -59,13 +70,14 @@ def _model(target: Target, data: dict[str, Any]) -> pm.Model:
             shared = half("tau", data["hyper_scales"])
             local = pm.HalfCauchy("local", pt.ones_like(scales)) if family == "horseshoe" else None
             scales = learned_scales(shared, local, scales, data["groups"], data["shape"], pt)
-        options = {"mu": zero, "default_transform": Whitened(whitening, data["log_determinant"])}
+        options = {"default_transform": Whitened(whitening, data["log_determinant"])}
         if family == "laplace":
-            u = pm.Laplace("u", b=scales, **options)
+            u = pm.Laplace("u", zero, scales, **options)
         elif family == "student-t":
-            u = pm.StudentT("u", nu=data["shape"], sigma=scales, **options)
+            parameters = data["shape"], data["blocks"], data["block_sizes"], zero, scales
+            u = pm.CustomDist("u", *parameters, dist=_student_t, logp=_log_student_t, **options)
         else:
-            u = pm.Normal("u", sigma=scales, **options)
+            u = pm.Normal("u", zero, scales, **options)
         theta: Any = Times(is_upper=False)(data["basis"], u) if "basis" in data else u
         for i, term in enumerate(target.likelihood.terms()):
             own = theta[data[f"span_{i}"][0] : data[f"span_{i}"][1]]

@@ -100,6 +100,8 @@ class Target:
             "basis": prior.basis,
             "shape": float(prior.shape),
         }
+        if prior.family == "student-t":
+            inputs |= {"blocks": prior.blocks, "block_sizes": prior.block_sizes}
         if prior.is_hierarchical:
             inputs["groups"] = prior.groups
             inputs["hyper_scales"] = np.full(len(prior.group_names), prior.hyper_scale)
@@ -148,7 +150,7 @@ class Target:
         nutpie takes its first metric from the gradient here, which is then the right one.
         """
         origin, size = np.concatenate(self.origin()), len(self.prior.scales)
-        move = np.random.default_rng(seed).choice([-1.0, 1.0], len(origin))
+        move: Array = np.random.default_rng(seed).choice([-1.0, 1.0], len(origin))
         move[size:] *= 0.2
 
         def height(position: Array) -> float:

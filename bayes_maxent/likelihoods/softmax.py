@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Likelihood, Term
+from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax_kernels import softmax_kernel, softmax_values
 
 BLOCK = 256
@@ -107,7 +107,7 @@ class Softmax(Likelihood):
         cuts = [0, *(np.flatnonzero(np.diff(depths)) + 1), len(depths)]
         features, sets = self.panels.shape[1:]
         for first, last in itertools.pairwise(cuts):
-            least = max(100_000, 4 * features**2)  # a batch must outweigh the sum that follows it
+            least = max(250_000, 4 * features**2)  # a batch must outweigh the sum that follows it
             for part in slices(last - first, depths[first] * features * sets, cells=least):
                 blocks = slice(first + part.start, first + part.stop)
                 yield blocks, slice(self.starts[blocks.start], self.starts[blocks.stop])

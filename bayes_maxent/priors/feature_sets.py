@@ -32,10 +32,10 @@ class FeatureSet:
         transform = orthonormalizer(features, spread, design.blocks, discrete_columns(design, rows))
         return cls(spread.centre, transform, unit_sizes(features, spread))
 
-    def coordinates(self, **wording: Any) -> Coordinates:
+    def coordinates(self, **details: Any) -> Coordinates:
         """For a model without an intercept."""
         groups = np.zeros(len(self.units), int)
-        return Coordinates(self.transform, groups, np.diag(1 / self.units), self.units, **wording)
+        return Coordinates(self.transform, groups, np.diag(1 / self.units), self.units, **details)
 
     def with_intercept(self, matrix: Array) -> Array:
         """Extend a map to λ by an intercept at the features' mean, which comes first."""

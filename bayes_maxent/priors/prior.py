@@ -33,6 +33,9 @@ class Coordinates:
     standardized: Array | None = None
     units: Array | None = None
     group_names: tuple[str, ...] = ("all",)
+    # Coordinates with one number span the same variables: relabelling rotates them together.
+    blocks: Array | None = None
+    mixing: Array | None = None  # θ = mixing @ u, where a prior on θ itself would favour a class
     # Wording for the printed prior.
     subject: str = "the coefficients of features orthonormalized under the data"
     intercepts: str = "the intercept at the features' mean"
@@ -51,14 +54,17 @@ class Prior:
     basis: Array | None
     to_user: Matrix
     description: str
+    blocks: Array  # coordinates with one number have a joint Student-t
     may_widen: bool = False  # a default gives way where the data clearly contradict it
 
     @classmethod
     def build(
-        cls, spec: PriorSpec, coordinates: Coordinates, default: PriorFamily = "normal"
+        cls, spec: PriorSpec, coordinates: Coordinates, default: PriorSpec | None = None
     ) -> Self:
-        family = spec.family or ("normal" if spec.is_stated else default)
-        scale = spec.scale or _DEFAULT_SCALES[family]
+        """The stated prior, or failing that the `default` family and scale, or a wide normal."""
+        chosen = spec if spec.is_stated or default is None else default
+        family = chosen.family or "normal"
+        scale = chosen.scale or _DEFAULT_SCALES[family]
         is_fixed = family not in ("horseshoe", "learned")
         is_literal = not spec.autoscale and is_fixed and not coordinates.intercepts_are_nuisance
         wide = spec.intercept_scale or (scale if is_literal else _INTERCEPT_SCALE)
@@ -69,26 +75,40 @@ class Prior:
             if not spec.autoscale:
                 in_units = coordinates.standardized * coordinates.units
                 to_user = np.eye(len(in_units)) if is_literal else in_units
-            elif family in ("laplace", "student-t", "horseshoe"):  # sparse in λ, not in mixtures
+            elif spec.family in (
+                "laplace",
+                "student-t",
+                "horseshoe",
+            ):  # sparse in λ, not in mixtures
                 to_user = coordinates.standardized
                 subject = "the coefficients of standardized features"
             if to_user is not coordinates.to_user:
                 basis = np.linalg.solve(coordinates.to_user, to_user)
+        if basis is None and coordinates.mixing is not None:
+            basis, to_user = coordinates.mixing, to_user @ coordinates.mixing
         groups, names = coordinates.groups, coordinates.group_names
+        blocks = np.arange(len(groups))
+        if family == "student-t" and not spec.is_stated and coordinates.blocks is not None:
+            blocks = np.unique(coordinates.blocks, return_inverse=True)[1]
         if family == "horseshoe":
             groups, names = np.minimum(groups, 0), ("all",)
         shape = spec.slab if family == "horseshoe" else spec.df
         description = f"{_distribution(family, scale, shape, names)} on {subject}"
+        if (np.bincount(blocks, groups != INTERCEPTS) > 1).any():
+            description += ", joint and √k times wider for the k coefficients of one term"
         if (groups == INTERCEPTS).any() and (spec.intercept_scale or not is_literal):
             place = "the intercepts" if is_literal else coordinates.intercepts
             description += (
                 f"; {_distribution(family if is_fixed else 'normal', wide, shape)} on {place}"
             )
-        scales = np.where(groups == INTERCEPTS, wide, scale).astype(float)
+        # Any one level of a factor may hold its whole effect, and must not be shrunk to the rest.
+        scales = np.where(groups == INTERCEPTS, wide, scale * np.sqrt(np.bincount(blocks))[blocks])
         if (groups == INTERCEPTS).all() and not is_fixed:
             family = "normal"
         may_widen = family == "normal" and not (spec.is_stated or spec.intercept_scale)
-        return cls(family, scales, groups, names, shape, basis, to_user, description, may_widen)
+        return cls(
+            family, scales, groups, names, shape, basis, to_user, description, blocks, may_widen
+        )
 
     @property
     def is_hierarchical(self) -> bool:
@@ -111,14 +131,23 @@ class Prior:
         basis = rotation if self.basis is None else self.basis @ rotation
         return replace(self, basis=basis, to_user=self.to_user @ rotation)
 
+    @property
+    def block_sizes(self) -> Array:
+        return self._pooled(np.ones(len(self.blocks)))
+
+    def _pooled(self, values: Array) -> Array:
+        """The total of each coordinate's block, over the last axis."""
+        totals = np.zeros(values.shape[::-1])
+        np.add.at(totals, self.blocks, values.T)
+        return totals[self.blocks].T
+
     def log_density(self, u: Array) -> Array:
         """For a fixed scale; over the last axis."""
         x, df = u / self.scales, self.shape
         if self.family == "laplace":
             terms = -np.abs(x) - np.log(2)
         elif self.family == "student-t":
-            constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df * np.pi) / 2
-            terms = constant - (df + 1) / 2 * np.log1p(x**2 / df)
+            terms = student_t_terms(self._pooled(x**2), self.block_sizes, df, np, gammaln)
         else:
             terms = -(x**2 + np.log(2 * np.pi)) / 2
         return (terms - np.log(self.scales)).sum(axis=-1)
@@ -128,7 +157,9 @@ class Prior:
         if self.family == "laplace":
             return 1 / (self.scales * (np.abs(u) + 2 * self.scales))
         if self.family == "student-t":
-            return (self.shape + 1) / (self.shape * self.scales**2 + u**2)
+            return (self.shape + self.block_sizes) / (
+                self.shape * self.scales**2 + self._pooled(u**2)
+            )
         return self.scales**-2
 
     def log_hyper_density(self, shared: Array) -> Array:
@@ -141,7 +172,8 @@ class Prior:
         if self.family == "laplace":
             return rng.laplace(size=shape) * self.scales
         if self.family == "student-t":
-            return rng.standard_t(self.shape, shape) * self.scales
+            spreads = np.sqrt(self.shape / rng.chisquare(self.shape, shape))
+            return rng.standard_normal(shape) * spreads[:, self.blocks] * self.scales
         scales, local = self.scales, None
         if self.is_hierarchical:
             sizes = (size, len(self.group_names))
@@ -151,6 +183,12 @@ class Prior:
             shared = self.hyper_scale * np.abs(shared)
             scales = learned_scales(shared, local, self.scales, self.groups, self.shape, np)
         return rng.standard_normal(shape) * scales
+
+
+def student_t_terms(squares: Any, sizes: Any, df: Any, xp: Any, log_gamma: Any) -> Any:
+    """Each coordinate's share of its block's log density, from the block's sum of squares."""
+    constant = log_gamma((df + sizes) / 2) - log_gamma(df / 2) - sizes / 2 * xp.log(df * np.pi)
+    return (constant - (df + sizes) / 2 * xp.log1p(squares / df)) / sizes
 
 
 def learned_scales(shared: Any, local: Any, fixed: Any, groups: Any, slab: Any, xp: Any) -> Any:
