@@ -271,7 +271,12 @@ def item_edges(table: pd.DataFrame, prob: float) -> Block:
         "One coupling a pair of variables: the linear trend in the couplings of their labels, "
         "with each variable's numbers rescaled to the range of a binary one."
     )
-    return replace(block, title="Couplings between variables", reading=f"{reading} {block.reading}")
+    return replace(
+        block,
+        title="Couplings between variables",
+        finding=f"Taking labels in numeric order: {block.finding[0].lower()}{block.finding[1:]}",
+        reading=f"{reading} {block.reading}",
+    )
 
 
 def suitability(table: pd.DataFrame, prob: float) -> Block:
@@ -335,7 +340,7 @@ def validation(table: pd.DataFrame, prob: float) -> Block:
         "Validation",
         finding,
         reading,
-        table=table.rename(columns={"auc": "AUC", "boyce": "Boyce index"}),
+        table=readable(table.rename(columns={"auc": "AUC", "boyce": "Boyce index"}), prob),
     )
 
 
