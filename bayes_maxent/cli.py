@@ -139,6 +139,8 @@ def predict(
     from bayes_maxent.data.export import write_csv
     from bayes_maxent.files import check_output
 
+    if layers and rows.is_dir():
+        raise InputError("With --layers, ROWS must be a table of coordinates, not a folder.")
     check_output(output, [rows, *(layers.glob("*.[tT][iI][fF]*") if layers else ())])
     fitted = _load(fit_file, output)
     options = {

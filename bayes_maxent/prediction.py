@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.tables import Table, TableLike, folded, read_table
 from bayes_maxent.errors import InputError, counted, listing
-from bayes_maxent.families.base import Family, Predictor, sift
+from bayes_maxent.families.base import Family, Faults, Predictor, sift
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.files import PathLike
 
@@ -23,9 +23,11 @@ type Reasons = Counter[str]
 type LayerFiles = Mapping[str, PathLike] | PathLike  # a file for each variable, or their folder
 
 
-def _outputs(family: Family, predict: Predictor, table: Table) -> tuple[pd.DataFrame, Reasons]:
+def _outputs(
+    family: Family, predict: Predictor, table: Table, known: Faults
+) -> tuple[pd.DataFrame, Reasons]:
     rows, faults = family.read(Reader(table, family.spec.categorical))
-    usable, blamed = sift(faults, len(rows))
+    usable, blamed = sift(known | faults, len(rows))
     reasons = Counter({reason: int(applies.sum()) for reason, applies in blamed.items()})
     if usable.any():
         outputs = predict(rows if usable.all() else rows[usable]).set_axis(np.flatnonzero(usable))
@@ -41,13 +43,16 @@ def predict_table(
     family: Family, estimates: Estimates, rows: TableLike, layers: LayerFiles | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table as it came, followed by the outputs; and notices."""
+    known: Faults = {}
     if layers is None:
         table = variables = read_table(rows, list(family.inputs))
     else:
         with _opened(layers, family) as opened:
             table, cells = family.points(rows, opened)
             variables = Table(opened.extract(cells, 0, 0)[0].reset_index(drop=True), "the layers")
-    outputs, reasons = _outputs(family, family.predictor(estimates), variables)
+        known["the coordinates are missing, or off the layers"] = cells < 0
+        known["a layer has no value there"] = variables.frame.isna().any(axis=1).to_numpy()
+    outputs, reasons = _outputs(family, family.predictor(estimates), variables, known)
     notices = _notices(reasons, "row")
     taken, renamed = set(map(folded, table.frame.columns)), {}
     for output in outputs.columns:
@@ -80,7 +85,7 @@ def predict_layers(
     names = [name for name in family.outputs if name.split("[")[0] not in unwanted]
 
     def bands(cells: pd.DataFrame) -> pd.DataFrame:
-        outputs, reasons = _outputs(family, predict, Table(cells, "the layers"))
+        outputs, reasons = _outputs(family, predict, Table(cells, "the layers"), {})
         unseen.update(
             {why.split(", such as")[0]: n for why, n in reasons.items() if "missing" not in why}
         )

@@ -16,10 +16,10 @@ from scipy.stats import norm
 import bayes_maxent as bm
 from bayes_maxent.families import presence_features
 from benchmarks.timing import BAYES_MAXENT, OUTPUT, Run, timed
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import USUAL, workload
 
 OURS = "bayes-maxent"
-_RERUN_BELOW = 25  # seconds; in a longer run, compilation is a small share
+_RERUN_BELOW = 40  # seconds; in a longer run, compilation is a small share
 # Otherwise XLA's aligned scratch buffers fragment glibc's heap, by up to 400 MB a second.
 _COMPACT_HEAP = "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 _MAXNET = (
@@ -77,20 +77,28 @@ def disagreement(a: dict[str, np.ndarray], b: dict[str, np.ndarray]) -> float:
     return float((gaps / error).max() / norm.isf(0.001 / 4 / len(error)))
 
 
+def warm(line: list[object], log: Path, limit: float) -> Run:
+    """A run with full caches; if it is short, the median of three."""
+    run = timed(line, log, limit)
+    if run.outcome != "ok" or run.seconds >= _RERUN_BELOW:
+        return run
+    if (run := timed(line, log, limit)).seconds >= 6:
+        return run
+    runs = [run, timed(line, log, limit), timed(line, log, limit)]
+    return sorted(runs, key=lambda run: run.seconds)[1]
+
+
 def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
     folder, rows, ours = OUTPUT / name, [], {}
-    WORKLOADS[name].write(folder, options.seed)
+    workload(name).write(folder, options.seed)
     peers = [
-        peer for peer in WORKLOADS[name].peers if options.peers is None or peer in options.peers
+        peer for peer in workload(name).peers if options.peers is None or peer in options.peers
     ]
     for tool in (OURS, *peers):
         if (line := command(tool, folder)) is None:
             continue
         log, limit = folder / f"{tool}.log", 3600 if tool == OURS else options.limit
-        runs: list[Run] = [timed(line, log, limit)]
-        if runs[0].outcome == "ok" and (runs[0].seconds < _RERUN_BELOW or tool == "stan"):
-            runs += [timed(line, log, limit) for _ in range(3 if runs[0].seconds < 5 else 1)]
-        run = sorted(runs[1:] or runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+        run = warm(line, log, limit)
         row = {
             "workload": name,
             "tool": tool,
@@ -108,7 +116,7 @@ def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
                 "ESS/s sampling": ess / found["seconds"],
             }
             row["outcome"] = "ok" if disagreement(ours, found) < 1 else "DISAGREES"
-        if tool == OURS and name == "presence":
+        if tool == OURS and name.startswith("presence"):
             hand_over_features(folder)
         if tool == OURS and options.first_run:
             with tempfile.TemporaryDirectory() as empty:
@@ -122,13 +130,15 @@ def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", choices=[[], *WORKLOADS], default=[])
+    parser.add_argument(
+        "workloads", nargs="*", default=USUAL, help=f"sizes may differ from: {USUAL}"
+    )
     parser.add_argument("--peers", nargs="*", help="only these peers")
     parser.add_argument("--limit", type=float, default=600, help="seconds before a peer is stopped")
     parser.add_argument("--seed", type=int, default=0, help="of the simulated data")
     parser.add_argument("--first-run", action="store_true", help="also time an empty compile cache")
     options, tables = parser.parse_args(), []
-    for name in options.workloads or WORKLOADS:
+    for name in options.workloads:
         tables.append(measure(name, options))
         print(
             tables[-1].to_string(index=False, float_format="{:.1f}".format, na_rep=""),

@@ -71,8 +71,9 @@ def species(
     return pd.concat([found, sampled], ignore_index=True), land.assign(truth=truth)
 
 
-def presence(rng: np.random.Generator) -> Case:
-    return species(300, 10_000, 13, rng)[0], {"model": "presence", "formula": "presence ~ ."}
+def presence(presences: int, background: int, variables: int, rng: np.random.Generator) -> Case:
+    sites = species(presences, background, variables, rng)[0]
+    return sites, {"model": "presence", "formula": "presence ~ ."}
 
 
 @dataclass(frozen=True)
@@ -92,26 +93,40 @@ class Workload:
 
 
 _GENERAL = ("numpyro", "pymc-low-rank", "pymc")
-_REGRESSION = (*_GENERAL, "stan", "bambi")
-WORKLOADS = {
-    "logistic-3000x5": Workload(partial(logistic, 3_000, 5), _REGRESSION),
-    "logistic-20000x30": Workload(partial(logistic, 20_000, 30), _REGRESSION),
-    "logistic-100000x50": Workload(partial(logistic, 100_000, 50), _REGRESSION),
-    "importance-100000x50": Workload(
-        partial(logistic, 100_000, 50), ("numpyro",), {"sampler": {"method": "importance"}}
-    ),
-    "multinomial-20000x20x5": Workload(partial(logistic, 20_000, 20, classes=5), _GENERAL),
-    "choice-20000": Workload(partial(choice, 20_000), _GENERAL),
-    "density-1000000": Workload(partial(density, 1_000_000), _GENERAL),
-    "ising-14": Workload(partial(ising, 14, 2_000), ("numpyro", "pymc-low-rank")),
-    "ising-16": Workload(
-        partial(ising, 16, 2_000), ("numpyro", "numpyro-diagonal", "pymc-low-rank")
-    ),
-    "ising-57": Workload(partial(ising, 57, 3_000), ("numpyro-diagonal", "numpyro", "pymc")),
-    "presence": Workload(presence, ("numpyro-diagonal", "numpyro", "pymc", "maxnet")),
-    "ising-20": Workload(partial(ising, 20, 2_000)),
-    "ising-24": Workload(partial(ising, 24, 2_000)),
-    "ising-30": Workload(partial(ising, 30, 2_000)),
-    "ising-100": Workload(partial(ising, 100, 3_000)),
-    "logistic-1000000x50": Workload(partial(logistic, 1_000_000, 50)),
-}
+_WIDE = ("numpyro-diagonal", *_GENERAL)
+USUAL = (
+    "logistic-3000x5",
+    "logistic-20000x30",
+    "logistic-100000x50",
+    "importance-100000x50",
+    "multinomial-20000x20x5",
+    "choice-20000",
+    "density-1000000",
+    "ising-14",
+    "ising-16",
+    "ising-57",
+    "presence-300x10000x13",
+)
+
+
+def workload(name: str) -> Workload:
+    """A kind and its sizes, as in `USUAL`."""
+    kind, _, sizes = name.partition("-")
+    match kind, [int(size) for size in sizes.split("x")]:
+        case "logistic", [rows, columns]:
+            return Workload(partial(logistic, rows, columns), (*_GENERAL, "stan", "bambi"))
+        case "importance", [rows, columns]:
+            sampler = {"sampler": {"method": "importance"}}
+            return Workload(partial(logistic, rows, columns), ("numpyro",), sampler)
+        case "multinomial", [rows, columns, classes]:
+            return Workload(partial(logistic, rows, columns, classes=classes), _GENERAL)
+        case "choice", [sets]:
+            return Workload(partial(choice, sets), _GENERAL)
+        case "density", [rows]:
+            return Workload(partial(density, rows), _GENERAL)
+        case "ising", [size]:
+            peers = () if 16 < size <= 30 else _WIDE  # their table of states would not fit
+            return Workload(partial(ising, size, 2_000 if size <= 30 else 3_000), peers)
+        case "presence", [presences, background, variables]:
+            return Workload(partial(presence, presences, background, variables), (*_WIDE, "maxnet"))
+    raise ValueError(f"Name a workload like one of: {', '.join(USUAL)}")

@@ -1,5 +1,6 @@
 import ctypes
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import arviz as az
@@ -169,6 +170,20 @@ def test_a_new_process_loads_the_compiled_model_without_pymc(tmp_path):
     imports = cli("fit", MODELS / "wells.yaml", "-o", tmp_path / "fit.nc", env=timed).stderr
     assert "nutpie" in imports
     assert "pytensor" not in imports
+
+
+def test_fits_may_run_in_threads(wells, monkeypatch):
+    monkeypatch.setattr(machine_code, "_functions", {})
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(bm.Logistic("switch ~ arsenic").fit, [wells] * 3)
+    for other in others:
+        pd.testing.assert_frame_equal(first.summary(), other.summary())
+
+
+def test_a_posterior_too_narrow_for_single_precision_is_sampled(wells):
+    model = bm.Logistic("switch ~ arsenic", prior={"scale": 10, "autoscale": False})
+    usual, tiny = (model.fit(wells.assign(arsenic=wells.arsenic * k)) for k in (1, 1e46))
+    assert_posterior(tiny, *(usual.summary()[name] / [1, 1e46] for name in ("mean", "sd")))
 
 
 def test_the_number_of_cores_changes_no_number(tmp_path, rng):

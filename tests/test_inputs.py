@@ -307,11 +307,13 @@ def test_dates_never_become_categories(clean):
         fit(clean.assign(day=pd.to_timedelta(clean.education, "D")), "switch ~ day")
 
 
-@pytest.mark.parametrize("term", ["I(log(x) > 0)", "I((1 < sqrt(x)) & (z > 0))", "z:I(x**0.5 > z)"])
+@pytest.mark.parametrize(
+    "term", ["I(log(x) > 0)", "I((1 < sqrt(x)) & (z > -9))", "z:I(x**0.5 > z)"]
+)
 def test_a_comparison_does_not_hide_an_undefined_value(term, rng):
     frame = pd.DataFrame({"x": rng.uniform(0.1, 3, 90), "z": rng.normal(size=90), "y": [0, 1] * 45})
-    model = bm.Logistic(f"y ~ {term}", sampler=POINT)
-    with pytest.raises(bm.InputError, match="is not finite in row 0"):
+    model = bm.Logistic(f"y ~ x + {term}", sampler=POINT)
+    with pytest.raises(bm.InputError, match=r"I\(.*is not finite in row 0"):
         model.fit(frame.assign(x=frame["x"].where(frame.index > 0, -1)))
     with pytest.warns(bm.FitWarning, match="1 row: a feature is not finite"):
         predicted = model.fit(frame).predict(frame[:2].assign(x=[-1, 2]))
@@ -324,3 +326,21 @@ def test_a_column_named_like_a_python_word_works_alone_and_is_named_inside_a_fun
     for term in ("I(yield**2)", "log(`yield`)", "I(2 * yield)"):
         with pytest.raises(bm.InputError, match="'yield', a word that Python reserves"):
             bm.Logistic(f"y ~ {term}").fit(frame)
+    with pytest.raises(bm.InputError, match="cannot be read"):
+        bm.Logistic("y ~ I(g == 'a or b') + yield +").fit(frame)
+
+
+def test_a_guarded_comparison_is_defined_everywhere(rng):
+    frame = pd.DataFrame({"my x": rng.normal(1, 2, 90), "y": [0, 1] * 45})
+    guarded, plain = (
+        bm.Logistic(f"y ~ I({test})", sampler=POINT).fit(frame).summary()["ml"].to_numpy()
+        for test in ("(`my x` > 0) & (log(`my x`) > 0)", "`my x` > 1")
+    )
+    np.testing.assert_allclose(guarded, plain)
+
+
+def test_bytes_and_awkward_text_are_written_as_text(tmp_path):
+    frame = pd.DataFrame({"a,b": [b"\xff", None], "note": ['say "hi",\nthen', "-2.5"]})
+    write_csv(frame, tmp_path / "out.csv")
+    expected = pd.DataFrame({"a,b": ["ff", None], "note": frame["note"]})
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), expected)

@@ -179,7 +179,8 @@ def test_layers_in_map_out(tmp_path, rng):
     points.to_csv(tmp_path / "points.csv", index=False)
     files = tmp_path / "fit.nc", tmp_path / "points.csv", "-o", tmp_path / "at.csv"
     assert (
-        "No prediction for" in cli("predict", *files, "--layers", tmp_path, "--draws", 400).stderr
+        "1 row: the coordinates are missing, or off"
+        in cli("predict", *files, "--layers", tmp_path, "--draws", 400).stderr
     )
     at_points = pd.read_csv(tmp_path / "at.csv")
     np.testing.assert_allclose(at_points["mean"], [*bands[0].ravel()[cells], np.nan], rtol=1e-4)

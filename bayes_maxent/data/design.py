@@ -14,7 +14,7 @@ from formulaic.errors import FormulaicError
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
-from bayes_maxent.data import formulas
+from bayes_maxent.data import comparisons, formulas
 from bayes_maxent.data.columns import Kinds, kinds_of
 from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.errors import InputError, suggestion
@@ -28,6 +28,7 @@ class Design(Frozen):
     kinds: Kinds
     learned: dict[str, Any]
     variables: dict[str, list[str]]  # for each feature in use, the columns that it reads
+    checks_comparisons: bool = False  # a fit saved without this took undefined ones as false
 
     @classmethod
     def learn(cls, formula: str, rows: pd.DataFrame) -> Self:
@@ -52,7 +53,13 @@ class Design(Frozen):
         mend = "Use fewer features, or fewer rows with a column of weights."
         limits.require(len(variables), limits.PARAMETERS, "features", mend)
         limits.require(len(variables) * len(rows), limits.CELLS, "rows × features", mend)
-        return cls(formula=formula, kinds=kinds, learned=learned, variables=variables)
+        return cls(
+            formula=formula,
+            kinds=kinds,
+            learned=learned,
+            variables=variables,
+            checks_comparisons=True,
+        )
 
     @property
     def names(self) -> list[str]:
@@ -85,14 +92,9 @@ class Design(Frozen):
     def _terms(self) -> Any:
         return formulas.parse(self.formula)
 
-    @property
-    def _compared(self) -> list[tuple[Any, list[bool]]]:
-        """Each expression inside a comparison, and the features that read all of its columns."""
-        operands = [formulas.parse(f"0 + I({e})") for e in formulas.usage(self._terms).compared]
-        return [
-            (operand, [block >= set(formulas.usage(operand).columns) for block in self.blocks])
-            for operand in operands
-        ]
+    @cached_property
+    def _flipped_terms(self) -> Any:
+        return comparisons.flipped(self._terms) if self.checks_comparisons else None
 
     def keeping(self, names: list[str]) -> Self:
         return self.model_copy(update={"variables": {name: self.variables[name] for name in names}})
@@ -117,9 +119,9 @@ class Design(Frozen):
             block = _evaluate(self._terms, self.learned, own)
             positions = pd.Index(block.model_spec.column_names).get_indexer(self.names)
             matrix[part] = np.asarray(block)[:, positions]
-            for operand, columns in self._compared:  # NaN > 0 would pass for false
-                is_undefined = np.isnan(np.asarray(_evaluate(operand, self.learned, own))[:, 0])
-                matrix[part][np.ix_(is_undefined, columns)] = np.nan
+            if self._flipped_terms:
+                other = np.asarray(_evaluate(self._flipped_terms, self.learned, own))[:, positions]
+                matrix[part][matrix[part] != other] = np.nan
         return matrix
 
     def finite_matrix(self, rows: pd.DataFrame, noun: str = "row") -> Array:

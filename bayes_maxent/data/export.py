@@ -18,6 +18,8 @@ def _inert(cells: pd.Series) -> tuple[pa.Array, bool]:
     """The cells as they are to be written, and whether any needs quotes."""
     if plain_numbers(cells) is not None:
         return pa.array(cells), False
+    if cells.dtype == object:  # Parquet holds a geometry as bytes
+        cells = cells.map(lambda cell: cell.hex() if isinstance(cell, bytes) else cell)
     text = cells.astype(str)
     runs = text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER)
     return pa.array(text.mask(runs, "'" + text)), text.str.contains('[",\r\n]').any()

@@ -65,7 +65,9 @@ _CALLABLE = {*FUNCTIONS, *LEARNING, "I", "C", "contr.treatment", "contr.sum", "T
 _CALLABLE |= {f"np.{name}" for name in _NUMPY}
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod, ast.FloorDiv, ast.Pow)
 _LOGIC = (ast.BitAnd, ast.BitOr)
-_RESERVED = re.compile(rf"\((?:[^()]*[^\w().])?({'|'.join(keyword.kwlist[3:])})\b")
+_RESERVED = re.compile(rf"\b({'|'.join(keyword.kwlist)})\b")
+_PARSER = DefaultFormulaParser(feature_flags=set())
+_PARSING_ERRORS = (FormulaicError, SyntaxError, ValueError, RecursionError)
 _DOTTED = re.compile(
     r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])(?!np\.)([^\W\d]\w*(?:\.[^\W_]\w*)+)(?![\w.]|\s*\()"""
 )
@@ -83,7 +85,6 @@ class Usage:
     steps: tuple[str, ...] = ()  # columns along which the expression jumps
     labels: tuple[tuple[str, str], ...] = ()  # columns, and the text that they are compared with
     calls: tuple[str, ...] = ()
-    compared: tuple[str, ...] = ()  # expressions whose being undefined a comparison would hide
 
     def __add__(self, other: "Usage") -> "Usage":
         joined = {name: value + getattr(other, name) for name, value in vars(self).items()}
@@ -129,8 +130,9 @@ def parse(features: str) -> Any:
             f"A formula cannot use a column named {reserved[1] or reserved[2]!r}. Rename it."
         )
     try:
-        formula = Formula(text, _parser=DefaultFormulaParser(feature_flags=set()))
-    except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
+        formula = Formula(text, _parser=_PARSER)
+    except _PARSING_ERRORS as error:
+        _refuse_reserved(text)
         raise _unreadable(features, error) from None
     usage(formula)
     return formula
@@ -141,12 +143,20 @@ def usage(terms: Any) -> Usage:
     return sum((_factor_usage(factor) for term in terms for factor in term.factors), Usage())
 
 
-def _unreadable(features: str, error: Exception) -> InputError:
-    if reserved := _RESERVED.search(features):
-        return InputError(
-            f"Inside brackets, a formula cannot use {reserved[1]!r}, a word that Python reserves. "
-            "Rename a column of that name; for `and`, `or` and `not`, write &, | and ~."
+def _refuse_reserved(text: str) -> None:
+    """Name a Python keyword, if the formula could be read without it."""
+    for word in _RESERVED.findall(text):
+        try:
+            Formula(re.sub(rf"\b{word}\b", f"{word}_", text), _parser=_PARSER)
+        except _PARSING_ERRORS:
+            continue
+        raise InputError(
+            f"Inside a function, a formula cannot use {word!r}, a word that Python reserves. "
+            "Rename the column."
         )
+
+
+def _unreadable(features: str, error: Exception) -> InputError:
     return InputError(
         f"The formula {features[:200]!r} cannot be read: {str(error).splitlines()[0]} "
         "(A column name with spaces goes in backticks.)"
@@ -183,24 +193,30 @@ def _factor_usage(factor: Factor) -> Usage:
         if factor.expr != "1":
             raise InputError(f"In a formula, multiply by {factor.expr} inside I( ).")
         return Usage()
+    tree, names = syntax_tree(factor.expr)
+    found = _node_usage(tree.body, names)
+    if not found.columns:
+        raise InputError(f"The formula's term {factor.expr} uses no column.")
+    return found
+
+
+def syntax_tree(code: str) -> tuple[ast.Expression, dict[str, str]]:
+    """A factor as Python, and the columns behind the stand-ins for its backticked names."""
     names: dict[str, str] = {}
 
     def stand_in(match: re.Match[str]) -> str:
         if "`" in match[0][1:-1] or "\\" in match[0]:  # formulaic might see other code than we do
-            raise _forbidden(factor.expr)
+            raise _forbidden(code)
         if match[0][0] != "`":
             return match[0]
         names[alias := f"_column_{len(names)}"] = match[0][1:-1]
         return alias
 
     try:
-        tree = ast.parse(re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", stand_in, factor.expr), mode="eval")
+        tree = ast.parse(re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", stand_in, code), mode="eval")
     except (SyntaxError, RecursionError) as error:
-        raise _unreadable(factor.expr, error) from None
-    found = _node_usage(tree.body, names)
-    if not found.columns:
-        raise InputError(f"The formula's term {factor.expr} uses no column.")
-    return found
+        raise _unreadable(code, error) from None
+    return tree, names
 
 
 def _forbidden(code: str) -> InputError:
@@ -246,11 +262,7 @@ def _node_usage(node: ast.expr, names: dict[str, str]) -> Usage:
                 return Usage((name,), labels=((name, text),))
         case ast.Compare(comparators=[other]):
             found = of(node.left, other)
-            computed = [
-                n for n in (node.left, other) if not isinstance(n, ast.Name) and of(n).columns
-            ]
-            sources = tuple(_source(n, names) for n in computed)
-            return found + Usage(steps=found.columns, compared=sources)
+            return found + Usage(steps=found.columns)
         case ast.Call() if (function := ast.unparse(node.func)) in _CALLABLE:
             keywords = [option.value for option in node.keywords]
             if any(k.arg in (None, "out", "levels") or str(k.arg)[0] == "_" for k in node.keywords):
@@ -266,10 +278,6 @@ def _node_usage(node: ast.expr, names: dict[str, str]) -> Usage:
             learns = function in LEARNING and not is_raw
             return of_options(*node.args, *keywords) + called + Usage(learns=learns)
     raise _forbidden(ast.unparse(node))
-
-
-def _source(node: ast.expr, names: dict[str, str]) -> str:
-    return re.sub(r"_column_\d+", lambda match: f"`{names[match[0]]}`", ast.unparse(node))
 
 
 def _check_sizes(call: ast.Call, function: str) -> None:

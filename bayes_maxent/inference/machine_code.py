@@ -15,6 +15,7 @@ import numpy as np
 from numba import types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
 
 from bayes_maxent.arrays import Array
@@ -36,12 +37,13 @@ class LogDensity:
         self.arrays = target.inputs()
         self.data = np.array([word for a in self.arrays.values() for word in _header(a)], np.intp)
         key = _structure(target)
-        if key not in _functions:
-            _to_compile[key] = target
-            try:
-                _functions[key] = _c_function(key)
-            finally:
-                del _to_compile[key]
+        with global_compiler_lock:  # fits may run in threads
+            if key not in _functions:
+                _to_compile[key] = target
+                try:
+                    _functions[key] = _c_function(key)
+                finally:
+                    del _to_compile[key]
         self.function = _functions[key]
 
 

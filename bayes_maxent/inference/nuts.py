@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 import pyarrow as pa
+from numba.core.compiler_lock import global_compiler_lock
 
 from bayes_maxent.arrays import Array, cores
 from bayes_maxent.inference.machine_code import LogDensity
@@ -37,6 +38,7 @@ class Settings:
         return vars(self) | ({"max_step_size": 1.15} if self.exact_normal_trajectory else {})
 
 
+@global_compiler_lock  # another thread must not take the stand-in for ArviZ
 def _import_nutpie() -> Any:
     """nutpie imports all of ArviZ, a second's work, though raw draws need none of it."""
     if "arviz" in sys.modules:
@@ -97,7 +99,7 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
                 with suppress(TimeoutError):
                     trace = sampler.wait(timeout=0.2)
                 report(done[0])
-    except KeyboardInterrupt:
+    except BaseException:
         sampler.cancel()
         raise
     draws, statistics = trace.get_arrow_trace()

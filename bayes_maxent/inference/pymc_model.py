@@ -37,7 +37,7 @@ class Whitened(Transform):
         if whitening.signs is not None:  # PyMC starts at 0, which no sign allows
             logs = pt.where(value * whitening.signs > 0, pt.log(abs(value)), whitening.centre)
             value = pt.where(abs(whitening.signs) > 0, logs, value)
-        moves = value / stretch - whitening.centre * stretch
+        moves = (value / stretch - whitening.centre * stretch) / whitening.sd
         if whitening.factor.get_value(borrow=True).shape[1] == 1:
             return moves / whitening.factor[:, 0]
         return pt.linalg.solve_triangular(whitening.factor.astype("float64"), moves, b_ndim=1)

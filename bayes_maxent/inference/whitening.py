@@ -16,7 +16,7 @@ from bayes_maxent.priors.prior import INTERCEPTS, Prior, learned_scales
 
 @dataclass(frozen=True)
 class Whitening:
-    """u = centre + factor · z, from the Laplace approximation. Fields are arrays or tensors.
+    """u = centre + sd · (factor @ z), from the Laplace approximation. Fields are arrays or tensors.
 
     Under a hierarchical prior, centre and spread follow the current scale as they would in a
     Gaussian model, which removes the funnel for weak and strong coefficients alike.
@@ -24,6 +24,7 @@ class Whitening:
     """
 
     centre: Any
+    sd: Any
     factor: Any  # an upper triangle, or its diagonal as one column
     signs: Any = None
     typical: Any = None  # the scales that centre and factor belong to
@@ -45,7 +46,7 @@ class Whitening:
         `xp` is NumPy or PyTensor.
         """
         stretch = self.stretch(scales)
-        u = (self.centre * stretch + moves) * stretch
+        u = (self.centre * stretch + self.sd * moves) * stretch
         log_jacobian = xp.log(stretch) * xp.ones_like(moves)
         if self.signs is None:
             return u, log_jacobian
@@ -85,8 +86,10 @@ class Target:
             centre = np.where(signs == 0, centre, np.log(np.abs(slopes)))
             factor, sd = factor / slopes[:, None], sd / np.abs(slopes)
         # Any factor gives the same posterior, and a rounded one is read twice as fast.
-        factor = np.array(factor if is_dense else sd[:, None], np.float32, order="C")
-        whitening = Whitening(centre, factor, signs if signs.any() else None, typical, pull)
+        factor = np.array(
+            (factor if is_dense else sd[:, None]) / sd[:, None], np.float32, order="C"
+        )
+        whitening = Whitening(centre, sd, factor, signs if signs.any() else None, typical, pull)
         return cls(likelihood, prior, whitening, mode)
 
     def inputs(self) -> dict[str, Array]:
@@ -94,7 +97,7 @@ class Target:
         prior, factor = self.prior, self.whitening.factor
         diagonal = factor[:, 0] if factor.shape[1] == 1 else np.diag(factor)
         inputs = vars(self.whitening) | {
-            "log_determinant": np.log(np.abs(diagonal), dtype=float).sum(),
+            "log_determinant": np.log(np.abs(diagonal) * self.whitening.sd).sum(),
             "ends": np.cumsum(list(map(len, self.origin()))),
             "scales": prior.scales,
             "basis": prior.basis,

@@ -242,8 +242,8 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
     if table["lower"].notna().any():
         positive, negative = table["p_positive"] > _CLEAR, table["p_positive"] < 1 - _CLEAR
         finding = (
-            f"Of {counted(len(table), 'coupling')}, {positive.sum():,} are clearly positive and "
-            f"{negative.sum():,} clearly negative. {finding}"
+            f"Of {counted(len(table), 'coupling')}, the sign is clearly positive for "
+            f"{positive.sum():,} and clearly negative for {negative.sum():,}. {finding}"
         )
         images.append(
             charts.matrix(
@@ -274,7 +274,10 @@ def item_edges(table: pd.DataFrame, prob: float) -> Block:
     return replace(
         block,
         title="Couplings between variables",
-        finding=f"Taking labels in numeric order: {block.finding[0].lower()}{block.finding[1:]}",
+        finding=(
+            "Whole variables, rather than single labels: "
+            f"{block.finding[0].lower()}{block.finding[1:]}"
+        ),
         reading=f"{reading} {block.reading}",
     )
 
