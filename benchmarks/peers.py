@@ -65,8 +65,8 @@ def by_pymc(model: PeerModel, low_rank: bool) -> tuple[np.ndarray, float]:
     with pm.Model():
         theta = pm.Normal("raw", 0, model.scales)
         if model.groups is not None:
-            tau = pm.HalfNormal("tau", 1, shape=model.groups.max() + 1)
-            theta = theta * pt.concatenate([tau, [1.0]])[model.groups]
+            tau = pm.HalfNormal("tau", np.ones(model.groups.max() + 1))
+            theta = theta * pt.concatenate([tau, pt.ones(1)])[model.groups]
         pm.Potential("data", model.log_likelihood(ops, pm.Deterministic("theta", theta)))
         options = {"nuts": {"adaptation": "low_rank"}} if low_rank else {}
         posterior = pm.sample(
