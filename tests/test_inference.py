@@ -172,6 +172,13 @@ def test_a_new_process_loads_the_compiled_model_without_pymc(tmp_path):
     assert "pytensor" not in imports
 
 
+def test_a_diagonal_factor_gives_the_same_posterior(wells, monkeypatch):
+    model = bm.Logistic("switch ~ arsenic + distance")
+    dense = model.fit(wells).summary()
+    monkeypatch.setattr("bayes_maxent.inference.whitening._dense_factor_pays", lambda _: False)
+    assert_posterior(model.fit(wells), dense["mean"], dense["sd"])
+
+
 def test_fits_may_run_in_threads(wells, monkeypatch):
     monkeypatch.setattr(machine_code, "_functions", {})
     with ThreadPoolExecutor(3) as pool:

@@ -8,6 +8,7 @@ import pytest
 from conftest import POINT, cli, data
 
 import bayes_maxent as bm
+from bayes_maxent.data.design import Design
 from bayes_maxent.data.export import write_csv
 
 FORMULA = "switch ~ arsenic + `well distance` + région"
@@ -344,3 +345,9 @@ def test_bytes_and_awkward_text_are_written_as_text(tmp_path):
     write_csv(frame, tmp_path / "out.csv")
     expected = pd.DataFrame({"a,b": ["ff", None], "note": frame["note"]})
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), expected)
+
+
+def test_a_design_saved_without_the_check_keeps_its_comparisons_false():
+    saved = {"formula": "0 + I(log(x) > 0)", "kinds": {"x": None}, "learned": {}}
+    design = Design.model_validate(saved | {"variables": {"I(log(x) > 0)": ["x"]}})
+    assert design.matrix(pd.DataFrame({"x": [-1.0, 2.0]})).tolist() == [[0], [1]]

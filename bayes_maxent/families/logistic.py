@@ -151,11 +151,9 @@ def _for_classes(single: Coordinates, classes: int) -> Coordinates:
     if classes == 2:
         return single
     others = np.eye(classes - 1)
-    repeated: dict[str, Any] = {
-        name: np.kron(others, value) if value.ndim == 2 else np.tile(value, classes - 1)
-        for name in ("to_user", "standardized", "groups", "units", "blocks")
-        for value in [getattr(single, name)]
-    }
+    maps = {name: np.kron(others, getattr(single, name)) for name in ("to_user", "standardized")}
+    lists = {n: np.tile(getattr(single, n), classes - 1) for n in ("groups", "units", "blocks")}
+    repeated: dict[str, Any] = maps | lists
     mixing = np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.groups)))
     return replace(single, **repeated, mixing=mixing)
 
