@@ -127,10 +127,14 @@ class Pairwise(Family):
             spec, pd.DataFrame({COUNT: []}), dict.fromkeys(spec.variables or found, labels)
         )
 
+    @property
+    def _low(self) -> float:
+        return -1.0 if self.spec.coding == "plus-minus" else 0.0
+
     @cached_property
     def network(self) -> Network:
         """In the codes that are reported: the stated coding, and the zero-sum gauge for Potts."""
-        binary = np.array([[-1.0 if self.spec.coding == "plus-minus" else 0.0], [1.0]])
+        binary = np.array([[self._low], [1.0]])
         return Network(
             tuple(binary if len(own) == 2 else np.eye(len(own)) for own in self.levels.values())
         )
@@ -311,12 +315,12 @@ class Pairwise(Family):
     @cached_property
     def _scored(self) -> Network | None:
         """Each variable as one score over the coding's range, if its labels have an order."""
-        low, scores = -1.0 if self.spec.coding == "plus-minus" else 0.0, []
+        scores = []
         for own in self.levels.values():
             values = np.arange(2) if len(own) == 2 else pd.to_numeric(own, errors="coerce")
             if not (np.isfinite(values).all() and np.ptp(values)):
                 return None
-            scores.append(np.interp(values, [values.min(), values.max()], [low, 1])[:, None])
+            scores.append(np.interp(values, [values.min(), values.max()], [self._low, 1])[:, None])
         return Network(tuple(scores)) if max(self.network.levels) > 2 else None
 
     def item_edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:

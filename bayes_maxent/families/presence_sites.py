@@ -174,8 +174,7 @@ def _from_layers(spec: PresenceSpec, sources: Sources) -> tuple[dict[str, pd.Dat
     for name in (needed := [*used.columns, *filter(None, [spec.bias])]) + spec.categorical:
         if name not in paths:
             raise InputError(f"`layers` has no {name!r}. {suggestion(name, paths)}")
-    reader = open_data(spec, sources, coordinate_columns(spec))
-    reader = Reader(reader.table)
+    reader = Reader(open_data(spec, sources, coordinate_columns(spec)).table)
     _check_one_species(reader, np.ones(len(reader.table.frame), bool))
     with open_layers({name: paths[name] for name in needed}) as layers:
         cells = cells_of(spec, reader.table, layers)

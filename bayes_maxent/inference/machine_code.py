@@ -36,7 +36,7 @@ class LogDensity:
     def __init__(self, target: Target) -> None:
         self.arrays = target.inputs()
         self.data = np.array([word for a in self.arrays.values() for word in _header(a)], np.intp)
-        key = _structure(target)
+        key = _structure(target, self.arrays)
         with global_compiler_lock:  # fits may run in threads
             if key not in _functions:
                 _to_compile[key] = target
@@ -56,9 +56,9 @@ def code_version() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + libraries).hexdigest()
 
 
-def _structure(target: Target) -> str:
+def _structure(target: Target, inputs: dict[str, Array]) -> str:
     kernels = [term.kernel.__name__ for term in target.likelihood.terms()]
-    arrays = [(name, a.dtype.str, a.ndim) for name, a in target.inputs().items()]
+    arrays = [(name, a.dtype.str, a.ndim) for name, a in inputs.items()]
     facts = repr((code_version(), target.prior.family, kernels, arrays))
     return hashlib.sha256(facts.encode()).hexdigest()[:20]
 

@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -52,10 +53,16 @@ def _import_nutpie() -> Any:
         deferred.__getattr__ = lambda name: getattr(import_module("arviz"), name)
 
 
-def _keep_position(size: int, kept: int, position: Any, draw: Any, data: Any) -> int:
-    for j in range(size):
-        draw[j] = position[j]
-    return 0
+@cache
+def _keeping_position() -> Any:
+    """What nutpie calls to record a draw."""
+
+    def keep(size: int, kept: int, position: Any, draw: Any, data: Any) -> int:
+        for j in range(size):
+            draw[j] = position[j]
+        return 0
+
+    return numba.cfunc(_EXPAND, cache=True)(keep)
 
 
 def _nutpie_model(target: Target, density: LogDensity) -> Any:
@@ -63,7 +70,7 @@ def _nutpie_model(target: Target, density: LogDensity) -> Any:
     size = sum(map(len, target.origin()))
     return import_module("nutpie.compile_pymc").CompiledPyMCModel(
         compiled_logp_func=density.function,
-        compiled_expand_func=numba.cfunc(_EXPAND, cache=True)(_keep_position),
+        compiled_expand_func=_keeping_position(),
         initial_point_func=target.plausible_position,
         user_data=density.data,
         n_expanded=size,

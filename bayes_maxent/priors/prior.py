@@ -133,7 +133,7 @@ class Prior:
 
     @property
     def block_sizes(self) -> Array:
-        return self._pooled(np.ones(len(self.blocks)))
+        return np.bincount(self.blocks)[self.blocks].astype(float)
 
     def _pooled(self, values: Array) -> Array:
         """The total of each coordinate's block, over the last axis."""
