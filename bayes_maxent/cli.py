@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that start-up stays short."""
 
 import gc
+import io
 import json
 import os
 import signal
@@ -39,7 +40,7 @@ def _say(*messages: str) -> None:
         print(message, file=sys.stderr)
 
 
-def _load(path: Path, output: Path | None = None) -> "Fit":
+def _load(path: Path, output: Path | None = None, suffix: str = ".csv") -> "Fit":
     """Load a fit for a command that writes `output`, which must not be one of its inputs."""
     from dataclasses import replace
 
@@ -47,7 +48,7 @@ def _load(path: Path, output: Path | None = None) -> "Fit":
     from bayes_maxent.fit import load
 
     if output:
-        check_output(output, [path])
+        check_output(output, [path], suffix)
     return replace(load(path), inputs=[path])
 
 
@@ -67,8 +68,10 @@ def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    cores: Annotated[int | None, typer.Option(min=1, help="The most cores to use.")] = None,
 ) -> None:
-    pass
+    if cores:
+        os.environ["BAYES_MAXENT_CORES"] = str(cores)
 
 
 @app.command()
@@ -78,7 +81,7 @@ def fit(model_file: ModelFile, output: Output) -> None:
     from bayes_maxent.models import Model
 
     model = Model.from_file(model_file)
-    check_output(output, model.files())
+    check_output(output, model.files(), ".nc")
     warnings.filterwarnings("ignore", message="DO NOT TRUST")  # the verdict is printed below
     fitted = model.fit()
     fitted.save(output)
@@ -119,9 +122,7 @@ def summary(
 @app.command()
 def predict(
     fit_file: FitFile,
-    rows: Annotated[
-        Path, typer.Argument(metavar="ROWS", help="A table, or a folder of GeoTIFF layers.")
-    ],
+    rows: Annotated[Path, typer.Argument(metavar="ROWS", help="A table, or a folder of layers.")],
     output: Output,
     prob: Probability = 0.9,
     draws: Annotated[
@@ -141,8 +142,8 @@ def predict(
 
     if layers and rows.is_dir():
         raise InputError("With --layers, ROWS must be a table of coordinates, not a folder.")
-    check_output(output, [rows, *(layers.glob("*.[tT][iI][fF]*") if layers else ())])
-    fitted = _load(fit_file, output)
+    check_output(output, [rows])
+    fitted = _load(fit_file, output, ".tif" if rows.is_dir() else ".csv")
     options = {
         key: value for key, value in {"output": scale, "clamp": clamp}.items() if value is not None
     }
@@ -159,7 +160,7 @@ def report(fit_file: FitFile, output: Output, prob: Probability = 0.9) -> None:
     """Write a fit's report as one HTML page."""
     from bayes_maxent.reporting import pages
 
-    fitted = _load(fit_file, output)
+    fitted = _load(fit_file, output, ".html")
     _caveats(fitted)
     pages.report(fitted, output, prob=prob)
 
@@ -242,7 +243,7 @@ def calibrate(
     from bayes_maxent.reporting import pages
 
     model = Model.from_file(model_file)
-    check_output(output, model.files())
+    check_output(output, model.files(), ".html")
     result = model.calibrate(replications=replications, power=power)
     pages.report(result, output)
     print(
@@ -259,7 +260,7 @@ def study(output: Output, replications: Annotated[int, typer.Option(min=5)] = 20
     from bayes_maxent.files import check_output
     from bayes_maxent.reporting import pages
 
-    check_output(output)
+    check_output(output, suffix=".html")
     pages.report(run_study(replications), output)
 
 
@@ -301,6 +302,9 @@ def main() -> None:
     gc.set_threshold(50_000, 20, 20)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     warnings.showwarning = lambda message, *_, **__: _say(f"{str(message).rstrip('.')}.")
+    for stream in (sys.stdout, sys.stderr):  # λ and users' labels fit no older code page
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     status: object = 0
     try:
         app(prog_name="bayes-maxent")

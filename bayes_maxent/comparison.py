@@ -77,7 +77,7 @@ def conclusion(table: pd.DataFrame) -> str:
     )
     if table["unreliable"].any():
         text += (
-            " The estimate is unreliable (Pareto k above 0.7) for some observations in "
+            " The estimate is unreliable (Pareto k is too high) for some observations in "
             f"{listing(table['model'][table['unreliable'] > 0])}."
         )
     if not table["ok"].all():

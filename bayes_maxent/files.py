@@ -6,12 +6,30 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
-from bayes_maxent import limits
 from bayes_maxent.errors import InputError
 
 type PathLike = str | os.PathLike[str]
+
+_SUFFIXES = (
+    *(".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".feather", ".dta", ".json", ".yaml", ".nc"),
+    *(
+        ".html",
+        ".pdf",
+        ".docx",
+        ".md",
+        ".tex",
+        ".png",
+        ".svg",
+        ".jpg",
+        ".tif",
+        ".asc",
+        ".gz",
+        ".zip",
+    ),
+)
+_FORMATS = {suffix: suffix for suffix in _SUFFIXES} | {".htm": ".html", ".tiff": ".tif"}
 
 
 def existing(path: PathLike) -> Path:
@@ -21,29 +39,32 @@ def existing(path: PathLike) -> Path:
     return path
 
 
-def decoded(path: Path) -> CharsetMatch:
-    """The text of a file: `str()` gives it, and `.encoding` its encoding."""
-    limits.require(path.stat().st_size, limits.FILE_BYTES, f"bytes in {path.name}", "Use Parquet.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=10).best()
+def decoded(contents: bytes) -> bytes | None:
+    """Text in any of the usual encodings as UTF-8; None if it is not text."""
+    match = from_bytes(contents, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
     if match is None:
-        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return match
+        return None
+    return contents if match.encoding == "utf_8" else str(match).encode()
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+def check_output(path: PathLike, inputs: Iterable[PathLike] = (), suffix: str = "") -> Path:
+    """`suffix` is that of the format to be written, which the name must not contradict."""
     path = Path(path)
     if path.is_dir():
         raise InputError(f"The output {str(path)!r} is a folder. Name a file.")
     if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
         raise InputError(f"The output {str(path)!r} is also an input. Choose another name.")
+    if suffix and _FORMATS.get(path.suffix.lower(), suffix) != suffix:
+        raise InputError(
+            f"The output {str(path)!r} would not be what its name says. End it in {suffix}."
+        )
     return path
 
 
 @contextmanager
-def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+def replacing(path: PathLike, inputs: Iterable[PathLike] = (), suffix: str = "") -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` only once it is complete."""
-    target = check_output(path, inputs)
+    target = check_output(path, inputs, suffix)
     if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
         yield target
         return
@@ -66,3 +87,12 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]
 def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
     with replacing(path, inputs) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def sidecars(layer: Path) -> list[Path]:
+    """The files beside a raster that hold its scale, mask, position or cells."""
+    names = [f"{layer.name}{suffix}" for suffix in (".aux.xml", ".ovr", ".msk")]
+    names += [
+        f"{layer.stem}{suffix}" for suffix in (".prj", ".hdr", ".tfw", ".gri", ".rdc", ".sgrd")
+    ]
+    return [file for name in names if (file := layer.with_name(name)).is_file()]

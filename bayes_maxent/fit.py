@@ -27,6 +27,8 @@ from bayes_maxent.prediction import LayerFiles, predict_layers, predict_table
 from bayes_maxent.record import MaximumLikelihood, Record
 from bayes_maxent.spec import Spec
 
+_FEWEST_DRAWS = 20
+
 
 class FitWarning(UserWarning):
     """The draws failed their checks, or some rows could not be predicted."""
@@ -68,14 +70,14 @@ class Fit:
                 ["DO NOT TRUST THE POSTERIOR: sampling failed its checks.", *found.problems()]
             )
         ess = min(found.min_ess_bulk, found.min_ess_tail)
-        own = (
-            "no divergences"
-            if found.pareto_k is None
-            else f"importance sampling with Pareto k {found.pareto_k:.2f}"
-        )
+        if found.method == "importance":
+            return (
+                f"Importance sampling passed its checks: Pareto k {found.pareto_k:.2f}, ESS at "
+                f"least {ess:,.0f}."
+            )
         return (
             f"Sampling passed its checks: R-hat at most {found.max_r_hat:.3f}, ESS at least "
-            f"{ess:,.0f}, {own}."
+            f"{ess:,.0f}, no divergences."
         )
 
     def remarks(self) -> list[str]:
@@ -172,7 +174,7 @@ class Fit:
         family, estimates = self.family.predicting(**options), self.estimates(prob)
         with serial_blas():
             predictions, notices = predict_table(
-                family, estimates.thinned(draws or len(estimates.draws)), rows, layers
+                family, estimates.thinned(_enough(draws) or len(estimates.draws)), rows, layers
             )
         self._warn(notices)
         return predictions if isinstance(rows, pd.DataFrame) else predictions.reset_index(drop=True)
@@ -186,7 +188,7 @@ class Fit:
         **options: Any,
     ) -> list[str]:
         """Write a GeoTIFF from a file for each variable, or a folder of them; name its bands."""
-        estimates = self.estimates(prob).thinned(draws or 400)
+        estimates = self.estimates(prob).thinned(_enough(draws) or 400)
         with serial_blas():
             bands, notices = predict_layers(
                 self.family.predicting(**options), estimates, layers, path, self.inputs
@@ -291,6 +293,14 @@ class Fit:
 
 def load(path: PathLike) -> Fit:
     return Fit(*storage.read(path))
+
+
+def _enough(draws: int | None) -> int | None:
+    if draws is not None and not (isinstance(draws, int | np.integer) and draws >= _FEWEST_DRAWS):
+        raise InputError(
+            f"`draws` is how many posterior draws to use, at least {_FEWEST_DRAWS}, not {draws!r}."
+        )
+    return draws
 
 
 def _with_nulls(value: Any) -> Any:

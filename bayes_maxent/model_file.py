@@ -8,8 +8,9 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from bayes_maxent import limits
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.files import PathLike, decoded, existing
+from bayes_maxent.files import PathLike, decoded, existing, sidecars
 from bayes_maxent.spec import SPECS, Spec
 
 
@@ -29,8 +30,11 @@ class _TextLoader(yaml.BaseLoader):
 
 def read_spec(path: PathLike) -> Spec:
     path = existing(path)
+    limits.require(path.stat().st_size, 2**24, f"bytes in {path.name}", "Is it a model file?")
+    if (text := decoded(path.read_bytes())) is None:
+        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
     try:
-        keys = yaml.load(str(decoded(path)), _TextLoader)
+        keys = yaml.load(text.decode(), _TextLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path.name} is not valid YAML: {error}") from error
     if not isinstance(keys, dict):
@@ -71,5 +75,8 @@ def json_schema() -> dict[str, Any]:
 
 
 def input_files(path: Path) -> list[Path]:
-    """The model file, and every file that it names."""
-    return [path, *(path.parent / name for name in read_spec(path).files())]
+    """The model file, and every file whose contents reach the fit."""
+    spec = read_spec(path)
+    layers = [path.parent / name for name in (getattr(spec, "layers", None) or {}).values()]
+    named = [path.parent / name for name in spec.files()]
+    return [path, *named, *(file for layer in layers for file in sidecars(layer))]

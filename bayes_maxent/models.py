@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from bayes_maxent import fitting, simulation
 from bayes_maxent.arrays import serial_blas
-from bayes_maxent.data.tables import Sources, TableLike
+from bayes_maxent.data.tables import Sources, TableLike, is_frame
 from bayes_maxent.families import family_of
 from bayes_maxent.families.base import Prepared
 from bayes_maxent.files import PathLike
@@ -32,7 +32,7 @@ class Model:
     _name: ClassVar[str | None] = None
 
     def __init__(self, formula: str | None = None, **keys: Any) -> None:
-        tables = {key: value for key, value in keys.items() if isinstance(value, pd.DataFrame)}
+        tables = {key: value for key, value in keys.items() if is_frame(value)}
         keys = {
             "model": self._name,
             "formula": formula,
@@ -71,9 +71,7 @@ class Model:
     def _prepare(self, data: TableLike | None) -> Prepared:
         spec = self.spec
         if data is not None:
-            spec = spec.model_copy(
-                update={"data": "(DataFrame)" if isinstance(data, pd.DataFrame) else str(data)}
-            )
+            spec = spec.model_copy(update={"data": "(DataFrame)" if is_frame(data) else str(data)})
         return family_of(spec).prepare(spec, self._with(data))
 
     def fit(self, data: TableLike | None = None) -> Fit:

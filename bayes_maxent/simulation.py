@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.formulas import squeezed
 from bayes_maxent.data.observations import COUNT
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Family
+from bayes_maxent.terms.formulas import squeezed
 
 type Lambda = Mapping[str, float] | Sequence[float] | Array
 

@@ -18,7 +18,7 @@ from bayes_maxent.frozen import Frozen
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def _as_label(value: Any) -> Any:
@@ -138,13 +138,20 @@ class Spec(Section):
     credit: str | None = Field(
         default=None, description="Where the data come from; shown in the report."
     )
-    data: str | None = Field(default=None, description="A CSV, TSV, Parquet or xlsx file.")
+    data: str | None = Field(default=None, description="A table: CSV, xlsx, Parquet or others.")
     weights: Label | None = Field(default=None, description="A column of counts.")
     categorical: Names = Field(
         default=[], description="Columns to take as labels, exactly as typed."
     )
+    missing: Names | None = Field(
+        default=None, description="Further codes for a missing value, such as -99."
+    )
     prior: PriorSpec = Field(default_factory=PriorSpec)
     sampler: SamplerSpec = Field(default_factory=SamplerSpec)
+
+    @property
+    def missing_codes(self) -> list[str]:
+        return self.missing or []
 
     def files(self) -> list[str]:
         """Every file that the model reads, as typed."""
@@ -201,6 +208,9 @@ class LogisticSpec(FormulaSpec):
 class ChoiceSpec(FormulaSpec):
     model: Literal["choice"] = "choice"
     group: Label = Field(description="The column that identifies a choice set.")
+    counts: bool = Field(
+        default=False, description="The outcome counts choices, even if it looks like a mistake."
+    )
 
 
 class PairwiseSpec(Spec):
@@ -224,14 +234,19 @@ class PresenceSpec(FormulaSpec):
     background: str | None = Field(
         default=None, description="Background sites; `data` is then presences."
     )
-    layers: dict[str, str] | None = Field(default=None, description="A GeoTIFF for each variable.")
+    layers: dict[str, str] | None = Field(default=None, description="A raster for each variable.")
     background_size: int = Field(default=10_000, ge=10, le=1_000_000)
     coordinates: tuple[str, str] | None = Field(default=None, description="The x and y columns.")
     crs: str | None = Field(default=None, description="The coordinates' system, such as EPSG:4326.")
     bias: Label | None = Field(default=None, description="The column or layer of sampling effort.")
     output: Literal["cloglog", "logistic", "raw"] = "cloglog"
     clamp: bool = True
+    pool_species: bool = Field(default=False, description="Fit records of several names as one.")
     validation: ValidationSpec = Field(default_factory=ValidationSpec)
+
+    @property
+    def missing_codes(self) -> list[str]:
+        return [*super().missing_codes, "-9999"]  # as Maxent's files write it
 
     def files(self) -> list[str]:
         return [*super().files(), *(self.layers or {}).values()]

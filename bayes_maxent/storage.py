@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_maxent import format1
 from bayes_maxent.data.columns import Kinds, frame_of, kinds_of
 from bayes_maxent.errors import InputError
 from bayes_maxent.families import family_of
@@ -16,7 +17,7 @@ from bayes_maxent.files import PathLike, existing, replacing
 from bayes_maxent.model_file import parse_spec
 from bayes_maxent.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION, _STATE = "bayes_maxent_format", "bayes_maxent"
 
 
@@ -53,7 +54,7 @@ def write(tree: xr.DataTree, path: PathLike, inputs: Any = ()) -> None:
     # HDF5 can crash the process on a full disk, so it writes to memory and Python writes the file.
     contents = io.BytesIO()
     tree.to_netcdf(contents, engine="h5netcdf")
-    with replacing(path, inputs) as draft:
+    with replacing(path, inputs, ".nc") as draft:
         draft.write_bytes(contents.getbuffer())
 
 
@@ -75,7 +76,11 @@ def read(path: PathLike) -> tuple[Family, Record, xr.DataTree]:
     try:
         state = json.loads(tree.attrs[_STATE])
         tables = {name: _to_table(tree[name], kinds) for name, kinds in state["tables"].items()}
+        if version == 1:
+            state["family"] = format1.upgraded(state["family"], tables["constant_data"])
         family = family_of(parse_spec(state["family"]["spec"])).restore(state["family"], tables)
         return family, Record.model_validate(state["record"]), tree
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError) as error:
         raise damaged from error

@@ -8,6 +8,7 @@ from conftest import DIE, data, example, interval
 from scipy.special import expit, logsumexp
 
 import bayes_maxent as bm
+from bayes_maxent.analysis.loo import Loo
 from bayes_maxent.analysis.study import run_study
 
 
@@ -96,3 +97,8 @@ def test_study_finds_a_root_n_gap_only_under_the_true_model(tmp_path):
     np.testing.assert_allclose(rates["power of n"], [-0.5, -0.5, 0, 0], atol=0.1)
     bm.report(study, tmp_path / "study.html")
     assert (tmp_path / "study.html").read_text().count("<img") == 6
+
+
+def test_the_limit_on_pareto_k_falls_with_few_draws():
+    pointwise = pd.DataFrame({"count": [1, 2], "pareto_k": [0.45, 0.6]})
+    assert [Loo(pointwise, draws).unreliable for draws in (100, 4000)] == [2, 0]

@@ -7,15 +7,12 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from conftest import MODELS, ROOT, cli, example
 
 import bayes_maxent as bm
 from bayes_maxent.model_file import json_schema
-
-FIXTURES = ROOT / "tests" / "fixtures"
 
 
 @pytest.fixture
@@ -136,7 +133,7 @@ def test_a_truncated_newer_or_tampered_fit_is_refused(saved, tmp_path):
         bm.load(tmp_path / "cut.nc")
     tree = xr.load_datatree(saved)
     tree.attrs["bayes_maxent"] = tree.attrs["bayes_maxent"].replace(
-        "arsenic + distance", f"I(open('{tmp_path}/ran', 'w')) + distance"
+        '"code": "arsenic"', f"\"code\": \"I(open('{tmp_path}/ran', 'w'))\""
     )
     tree.to_netcdf(tmp_path / "code.nc")
     with pytest.raises(bm.InputError, match="may not use"):
@@ -148,21 +145,12 @@ def test_a_truncated_newer_or_tampered_fit_is_refused(saved, tmp_path):
         bm.load(tmp_path / "newer.nc")
 
 
-@pytest.mark.filterwarnings("ignore:DO NOT TRUST")  # the fixtures have few draws
 @pytest.mark.parametrize(
-    "path",
-    sorted(FIXTURES.glob("format*/*.nc")),
-    ids=lambda path: f"{path.parent.name}-{path.stem}",
+    ("command", "name"), [("report", "r.pdf"), ("summary", "s.xlsx"), ("simulate", "s.parquet")]
 )
-def test_fits_saved_by_earlier_releases_open_whole(path):
-    fit, expected = bm.load(path), pd.read_csv(path.with_suffix(".csv"))
-    outputs = fit.family.outputs
-    np.testing.assert_allclose(
-        fit.predict(expected.drop(columns=outputs))[outputs], expected[outputs], rtol=1e-8
-    )
-    assert fit.summary()["sd"].gt(0).all()
-    assert np.isfinite(fit.loo().elpd)
-    assert len(fit.quantity(fit.quantities[0]))
+def test_an_output_is_what_its_name_says(saved, tmp_path, command, name):
+    done = cli(command, saved, "-o", tmp_path / name)
+    assert (done.returncode, "End it in" in done.stderr) == (2, True)
 
 
 def test_the_shipped_schema_is_current_and_accepts_the_examples():

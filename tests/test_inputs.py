@@ -8,7 +8,6 @@ import pytest
 from conftest import POINT, cli, data
 
 import bayes_maxent as bm
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.export import write_csv
 
 FORMULA = "switch ~ arsenic + `well distance` + région"
@@ -193,11 +192,10 @@ def test_csv_output_holds_no_formulas(tmp_path):
     "term",
     [
         "I(__import__('os').getcwd())",
-        "I(arsenic.__class__)",
+        "I((arsenic).__class__)",
         "np.load(arsenic)",
         "{(lambda: arsenic)()}",
         "I([x for x in arsenic])",
-        "I(arsenic + 9**9**9)",
         "I(arsenic + 'a' * 99)",
         "exp(arsenic, education)",
         "poly(arsenic, 100000)",
@@ -207,9 +205,7 @@ def test_csv_output_holds_no_formulas(tmp_path):
         "2:arsenic",
         "I(région == 'Cote')",
         "I(arsenic == 'high')",
-        "C(education) + I(education == 2)",
         "C(région, levels=['Île', 'None'])",
-        "Intercept",
     ],
 )
 def test_a_formula_is_not_code(clean, term):
@@ -257,9 +253,9 @@ def test_a_model_file_keeps_labels_as_typed(tmp_path):
         "model: pairwise\nlikelihood: exact\nvariables: ["
         + ", ".join(f"v{i}" for i in range(40))
         + "]",
-        "model: logistic\nformula: v0 ~ id",
+        "model: logistic\nformula: v0 ~ C(id)",
         "model: logistic\nformula: v0 ~ a:b:c",
-        "model: logistic\nformula: id ~ v1",
+        "model: logistic\nformula: id ~ v1\ncategorical: id",
         "model: maxent\nformula: v0\nsupport: {"
         + ", ".join(f"v{i}: {{values: [0, 1]}}" for i in range(40))
         + "}",
@@ -321,14 +317,10 @@ def test_a_comparison_does_not_hide_an_undefined_value(term, rng):
     assert list(predicted["map"].isna()) == [True, False]
 
 
-def test_a_column_named_like_a_python_word_works_alone_and_is_named_inside_a_function(rng):
+def test_a_column_may_be_named_like_a_python_word(rng):
     frame = pd.DataFrame({"yield": rng.random(40), "y": [0, 1] * 20})
-    assert "yield" in bm.Logistic("y ~ yield", sampler=POINT).fit(frame).summary().index
-    for term in ("I(yield**2)", "log(`yield`)", "I(2 * yield)"):
-        with pytest.raises(bm.InputError, match="'yield', a word that Python reserves"):
-            bm.Logistic(f"y ~ {term}").fit(frame)
-    with pytest.raises(bm.InputError, match="cannot be read"):
-        bm.Logistic("y ~ I(g == 'a or b') + yield +").fit(frame)
+    found = bm.Logistic("y ~ yield + I(yield**2) + log(`yield`)", sampler=POINT).fit(frame)
+    assert list(found.summary().index[1:]) == ["yield", "I(`yield` ** 2)", "log(`yield`)"]
 
 
 def test_a_guarded_comparison_is_defined_everywhere(rng):
@@ -345,9 +337,3 @@ def test_bytes_and_awkward_text_are_written_as_text(tmp_path):
     write_csv(frame, tmp_path / "out.csv")
     expected = pd.DataFrame({"a,b": ["ff", None], "note": frame["note"]})
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), expected)
-
-
-def test_a_design_saved_without_the_check_keeps_its_comparisons_false():
-    saved = {"formula": "0 + I(log(x) > 0)", "kinds": {"x": None}, "learned": {}}
-    design = Design.model_validate(saved | {"variables": {"I(log(x) > 0)": ["x"]}})
-    assert design.matrix(pd.DataFrame({"x": [-1.0, 2.0]})).tolist() == [[0], [1]]

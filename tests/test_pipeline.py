@@ -108,3 +108,24 @@ def test_init_starts_a_project_and_never_overwrites_one(tmp_path):
     assert cli("init", tmp_path / "study").returncode == 0
     assert "wells/fit.nc" in due(tmp_path / "study")
     assert cli("init", tmp_path / "study").returncode == 2
+
+
+def test_a_copy_without_snakemakes_records_refits_what_was_edited(project, tmp_path):
+    (project / "models" / "first one.yaml").rename(project / "models" / "{odd}.yaml")
+    assert snakemake(project).returncode == 0
+    assert (project / "reports" / "(odd)" / "report.html").exists()
+    copy = shutil.copytree(project, tmp_path / "copy", ignore=shutil.ignore_patterns(".snakemake"))
+    assert due(copy) == []
+    (copy / "models" / "second.yaml").write_text(MODEL.format("second") + "reference: 1")
+    assert due(copy) == ["index.html", "second/fit.nc", "second/report.html"]
+    assert snakemake(copy).returncode == 0
+    assert "reference class 1" in (copy / "reports" / "second" / "report.html").read_text()
+    assert due(copy) == []
+
+
+def test_a_model_may_be_named_by_a_number(project):
+    (project / "models" / "second.yaml").rename(project / "models" / "2020.yaml")
+    done = snakemake(project, "calibrate", "--dry-run", "--config", "calibrate=2020")
+    assert re.findall(r"output: reports/(.*)", done.stdout + done.stderr) == [
+        "2020/calibration.html"
+    ]

@@ -179,7 +179,7 @@ def test_layers_in_map_out(tmp_path, rng):
     points.to_csv(tmp_path / "points.csv", index=False)
     files = tmp_path / "fit.nc", tmp_path / "points.csv", "-o", tmp_path / "at.csv"
     assert (
-        "1 row: the coordinates are missing, or off"
+        "1 row: the point is off the layers"
         in cli("predict", *files, "--layers", tmp_path, "--draws", 400).stderr
     )
     at_points = pd.read_csv(tmp_path / "at.csv")

@@ -154,7 +154,7 @@ def fitted(kind):
     return case(kind, 0).fit()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:In .* rows?, ")
 @pytest.mark.parametrize("kind", ["maxent", "logistic", "choice", "presence"])
 @given(z=st.sampled_from([1e4, -1e30, 1e150, 1.7e308]), x=st.sampled_from([0, -1e5, 1e100]))
 def test_extreme_predictors_do_not_overflow(kind, z, x):

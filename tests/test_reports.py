@@ -98,3 +98,32 @@ def test_a_browser_finds_nothing_broken(hostile, width):
             for event in events
             if not getattr(event, "url", "").startswith(("file:", "data:"))
         ] == []
+
+
+def test_the_headline_gives_the_step_that_the_predictions_take_and_says_where_a_curve_turns(
+    tmp_path, rng
+):
+    rows = pd.DataFrame({"age": rng.uniform(15, 50, 2000)})
+    rows["y"] = rng.logistic(size=2000) < 1 - ((rows.age - 33) / 9) ** 2
+    fit = bm.Logistic("y ~ age + I(age**2)", sampler={"method": "importance"}).fit(rows)
+    with pytest.warns(bm.FitWarning, match="age is far outside the fitted range"):
+        before, after = (fit.predict(rows.assign(age=rows.age + k))["ml"].mean() for k in (0, 10))
+    (step,) = fit.quantity("step_effects").to_dict("records")
+    _, slope, bend = fit.summary()["mean"]
+    assert (step["change"], step["ml"]) == ("+10", pytest.approx(after - before))
+    assert step["peak"] == pytest.approx(-slope / 2 / bend, abs=0.3)
+    page = page_of(fit, tmp_path / "r.html")
+    assert "rises until about 3" in page
+    assert float(re.search(r"changes it by −([\d.]+)", page)[1]) == pytest.approx(
+        -100 * step["mean"], abs=0.05
+    )
+    assert ("R-hat at most" in page, "Trace" in page) == (False, False)
+
+
+def test_a_check_that_cannot_fail_does_not_reassure(wells, tmp_path):
+    saturated = bm.Logistic("switch ~ association").fit(wells)
+    assert "There is nothing to check" in page_of(saturated, tmp_path / "r.html")
+    fitted = example("wells").predictive_check().set_index("statistic")["fitted"]
+    assert list(fitted.index[fitted]) == ["share of yes in all rows"]
+    fitted = example("faithful_degree2").predictive_check().set_index("statistic")["fitted"]
+    assert list(fitted.index[fitted]) == ["mean of eruptions", "SD of eruptions"]

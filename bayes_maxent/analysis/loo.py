@@ -11,7 +11,6 @@ from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.likelihoods.elementwise import exponential
 
-GOOD_K = 0.7
 _ALWAYS_SMOOTHED = 300
 _MOST_SMOOTHED = 3000
 _WIDE = 0.5  # an SD of the log weights below which plain importance sampling is already accurate
@@ -22,6 +21,12 @@ class Loo:
     """`pointwise` has a row for each unit: its count, and one individual's elpd, p and Pareto k."""
 
     pointwise: pd.DataFrame
+    draws: int
+
+    @property
+    def good_k(self) -> float:
+        """The highest Pareto k that this many draws can bear (Vehtari et al. 2024)."""
+        return min(1 - 1 / np.log10(self.draws), 0.7)
 
     @property
     def elpd(self) -> float:
@@ -37,7 +42,7 @@ class Loo:
 
     @property
     def unreliable(self) -> int:
-        return int(self.pointwise["count"][self.pointwise["pareto_k"] > GOOD_K].sum())
+        return int(self.pointwise["count"][self.pointwise["pareto_k"] > self.good_k].sum())
 
     def __repr__(self) -> str:
         return self.summary().to_string(index=False, float_format="{:.2f}".format)
@@ -89,7 +94,8 @@ def loo(family: Family, estimates: Estimates) -> Loo:
         elpd[widest[part]] = _log_mean_exp(values + log_weights) - _log_mean_exp(log_weights)
         fitted[widest[part]] = _log_mean_exp(values)
     return Loo(
-        pd.DataFrame({"count": counts, "elpd": elpd, "p": fitted - elpd, "pareto_k": pareto_k})
+        pd.DataFrame({"count": counts, "elpd": elpd, "p": fitted - elpd, "pareto_k": pareto_k}),
+        len(draws),
     )
 
 

@@ -14,13 +14,15 @@ MOST_INDIVIDUALS = 20_000
 def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.DataFrame:
     """Statistics of the data and of one replicate for each row of `lams`.
 
-    `p` is the share of replicates above the observed value, ties counting half.
+    `p` is the share of replicates above the observed value, ties counting half. A statistic
+    is `fitted` if the model is bound to match it, so that it is no check.
     """
     if family.rows.empty or not len(lams):
         raise InputError("Predictive checks need a posterior, fitted to data and not to moments.")
     rng = np.random.default_rng(family.spec.sampler.seed)
     template = family.template(None, MOST_INDIVIDUALS, rng)
-    statistics, simulate = family.statistics(template, estimates), family.simulator(template)
+    statistics, fitted = family.statistics(template, estimates)
+    simulate = family.simulator(template)
     chosen = Estimates(None, None, lams).thinned(family.replications).draws
     observed = pd.Series(statistics(template)).dropna()
     replicates = pd.DataFrame([statistics(simulate(lam, rng)) for lam in chosen])[observed.index]
@@ -32,5 +34,6 @@ def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.Da
         "lower": replicates.quantile(0.5 - estimates.prob / 2),
         "upper": replicates.quantile(0.5 + estimates.prob / 2),
         "p": above / replicates.count(),
+        "fitted": observed.index.isin(fitted),
     }
     return pd.DataFrame(table).rename_axis("statistic").reset_index()

@@ -33,5 +33,5 @@ def write_csv(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike] = 
         quoting_style="needed" if any(quotes) else "none",
         quoting_header="needed" if is_quoted else "none",
     )
-    with replacing(path, inputs) as draft, draft.open("wb") as file:
+    with replacing(path, inputs, ".csv") as draft, draft.open("wb") as file:
         pyarrow.csv.write_csv(pa.Table.from_arrays(columns, names.to_pylist()), file, options)

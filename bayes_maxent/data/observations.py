@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.numbers import likely_code
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.spec import Spec
@@ -18,7 +19,9 @@ COUNT = "(count)"
 
 def open_data(spec: Spec, sources: Sources, names: Sequence[str], key: str = "data") -> Reader:
     wanted = [*names, *filter(None, [spec.weights])]
-    return Reader(sources.table(key, getattr(spec, key), wanted), spec.categorical)
+    return Reader(
+        sources.table(key, getattr(spec, key), wanted), spec.categorical, spec.missing_codes
+    )
 
 
 def read_counts(reader: Reader, name: str) -> Array:
@@ -32,11 +35,33 @@ def read_counts(reader: Reader, name: str) -> Array:
     return np.rint(counts)
 
 
-def read_rows(reader: Reader, names: Iterable[str], weights: str | None) -> pd.DataFrame:
+def read_rows(reader: Reader, names: Iterable[str], spec: Spec) -> pd.DataFrame:
     """The named columns and the counts, missing values included."""
     for name in reader.categorical:
         reader.table.column(name)  # a misspelled name would leave codes as quantities
-    return with_counts(reader.read(names), reader, weights)
+    rows = with_counts(reader.read(names), reader, spec.weights)
+    size = max(rows[COUNT].sum(), len(rows))
+    for name in rows.select_dtypes("category"):
+        labels, stated = len(rows[name].cat.categories), rows[name].notna().to_numpy()
+        if labels > max(4, size * stated.mean() / 2) and not reader.is_listed(name):
+            problem = (
+                f"and {labels:,} labels in {len(rows):,} rows, so it looks like an identifier. "
+                "Leave it out of the model, or list it under `categorical`."
+            )
+            raise reader.refuse(name, stated, problem)
+    if spec.missing is None:
+        refuse_codes(reader, rows)
+    return rows
+
+
+def refuse_codes(reader: Reader, rows: pd.DataFrame) -> None:
+    for name, column in rows.drop(columns=COUNT).items():
+        if column.dtype != "category" and (code := likely_code(column.to_numpy())):
+            problem = (
+                f"far from its other values. If that marks a missing value, add `missing: "
+                f"[{code:g}]`. If it is a real value, add `missing: []`."
+            )
+            raise reader.refuse(name, column.to_numpy() == code, problem)
 
 
 def with_counts(rows: pd.DataFrame, reader: Reader, weights: str | None) -> pd.DataFrame:

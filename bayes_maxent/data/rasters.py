@@ -1,6 +1,7 @@
-"""GeoTIFF layers on one grid: values at points, a background sample, and maps, window by window."""
+"""Raster layers on one grid: values at points, a background sample, and maps, window by window."""
 
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,60 +11,66 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, slices
-from bayes_maxent.errors import InputError
+from bayes_maxent.data.numbers import as_number
+from bayes_maxent.errors import InputError, listing
 from bayes_maxent.files import PathLike, existing, replacing
 from bayes_maxent.progress import progress
 
 try:
     import rasterio
-    from rasterio import warp
     from rasterio.windows import Window
+
+    from bayes_maxent.data.geography import Grid
 except ImportError:
     raise InputError(
-        "GeoTIFF layers need rasterio: install bayes-maxent with its `rasters` extra."
+        "Layers need rasterio: install bayes-maxent with its `rasters` extra."
     ) from None
 
+# Formats that hold their own cells. Others, such as VRT, can point at any file or host.
+DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid", ".bil": "EHdr", ".flt": "EHdr"}
+DRIVERS |= {".grd": "RRASTER", ".rst": "RST", ".sdat": "SAGA"}
+
 _WINDOW_CELLS = 100_000
-_MISSING = -9999
+# The ends of the integer types mean "no data" even in a file that does not say so.
+_NO_DATA = (-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1)
 
 
 @dataclass(frozen=True)
 class Layers:
     files: dict[str, Any]
+    grid: Grid
+    missing: Sequence[float]
 
-    @property
-    def grid(self) -> Any:
-        return next(iter(self.files.values()))
-
-    def windows(self) -> Iterator[tuple[slice, pd.DataFrame]]:
+    def windows(self) -> Iterator[tuple[Any, pd.DataFrame]]:
         """Strips of rows, each as a table indexed by cell number. Missing cells are NaN."""
         height, width = self.grid.shape
+        empty, is_ever_complete = set(self.files), False
         for strip in slices(height, width, _WINDOW_CELLS):
-            window, columns = Window.from_slices(strip, (0, width)), {}
-            for name, file in self.files.items():
-                stored = (
-                    file.read(1, window=window, masked=True).astype(float).filled(np.nan).ravel()
-                )
-                stored[(stored == _MISSING) | ~(np.abs(stored) < 1e38)] = np.nan
-                columns[name] = stored * file.scales[0] + file.offsets[0]
-            yield strip, pd.DataFrame(columns, index=range(strip.start * width, strip.stop * width))
+            window = Window.from_slices(strip, (0, width))
+            values = pd.DataFrame(
+                {name: self._read(name, window) for name in self.files},
+                index=range(strip.start * width, strip.stop * width),
+            )
+            if not is_ever_complete:
+                empty -= set(values.columns[values.notna().any()])
+                is_ever_complete = values.notna().all(axis=1).any()
+            yield window, values
+        if empty:
+            raise InputError(f"The layer {min(empty)!r} has no values: every cell is missing.")
+        if not is_ever_complete:
+            raise InputError(f"No cell has a value in all of the layers {listing(self.files)}.")
 
-    def cells_at(self, x: Array, y: Array, crs: str | None) -> Array:
-        """The cell number of each point; -1 off the grid."""
-        if crs and self.grid.crs:
-            x, y = _projected(x, y, crs, self.grid.crs)
-        columns, rows = np.floor(~self.grid.transform @ (x, y))
-        is_on = (
-            (rows >= 0) & (rows < self.grid.height) & (columns >= 0) & (columns < self.grid.width)
-        )
-        return np.where(is_on, rows * self.grid.width + columns, -1).astype(np.int64)
-
-    def centres(self, cells: Array) -> tuple[Array, Array]:
-        rows, columns = np.divmod(cells, self.grid.width)
-        return self.grid.transform @ (columns + 0.5, rows + 0.5)
+    def _read(self, name: str, window: Any) -> Array:
+        file = self.files[name]
+        try:
+            stored = file.read(1, window=window, masked=True).astype(float).filled(np.nan).ravel()
+        except rasterio.RasterioIOError as error:
+            raise InputError(f"The layer {name!r} is damaged or cut short: {error}") from None
+        stored[np.isin(stored, self.missing) | ~(np.abs(stored) < 1e38)] = np.nan
+        return stored * file.scales[0] + file.offsets[0]
 
     def extract(
-        self, cells: Array, background: int, seed: int
+        self, cells: Array, background: int = 0, seed: int = 0
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """In one pass: the values at `cells`, and a sample of the cells that all layers have."""
         rng, found = np.random.default_rng(seed), []
@@ -79,74 +86,74 @@ class Layers:
     def write_map(
         self, compute: Callable[[pd.DataFrame], pd.DataFrame], path: PathLike, inputs: list[Path]
     ) -> None:
-        """One band for each column that `compute` returns."""
-        grid, sources = self.grid, [*inputs, *(file.name for file in self.files.values())]
-        with (
-            replacing(path, sources) as draft,
-            progress("Mapping", grid.height) as report,
-            ExitStack() as stack,
-        ):
-            output = None
-            for strip, values in self.windows():
+        """A GeoTIFF with one band for each column that `compute` returns."""
+        sources = [*inputs, *(file.name for file in self.files.values())]
+        with replacing(path, sources, ".tif") as draft:
+            _verify(draft, self._write_bands(compute, draft))
+        for suffix in (".aux.xml", ".ovr", ".msk"):  # a GIS would show the old map from these
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+    def _write_bands(
+        self, compute: Callable[[pd.DataFrame], pd.DataFrame], path: Path
+    ) -> list[tuple[Any, int]]:
+        """Returns each window with the checksum of its values."""
+        (height, width), output, written = self.grid.shape, None, []
+        with progress("Mapping", height) as report, ExitStack() as stack:
+            for window, values in self.windows():
                 bands = compute(values)
                 if output is None:
-                    shape = {"height": grid.height, "width": grid.width, "count": bands.shape[1]}
-                    place = {"crs": grid.crs, "transform": grid.transform, "nodata": np.nan}
+                    layout = width, height, bands.shape[1], self.grid.crs, self.grid.transform
                     opened = rasterio.open(
-                        draft, "w", "GTiff", **shape, **place, dtype="float32", bigtiff="if_safer"
+                        path, "w", "GTiff", *layout, "float32", np.nan, bigtiff="if_safer"
                     )
                     output = stack.enter_context(opened)
                     output.descriptions = list(bands)
-                cube = bands.to_numpy(np.float32).T.reshape(bands.shape[1], -1, grid.width)
-                output.write(cube, window=Window.from_slices(strip, (0, grid.width)))
-                report(strip.stop)
+                cube = np.ascontiguousarray(bands.T, np.float32).reshape(bands.shape[1], -1, width)
+                output.write(cube, window=window)
+                written.append((window, _checksum(cube)))
+                report(window.row_off + window.height)
+        return written
 
 
-def _projected(x: Array, y: Array, source: str, target: Any) -> tuple[Array, Array]:
-    try:
-        crs = rasterio.CRS.from_user_input(source)
-    except rasterio.errors.CRSError as error:
-        raise InputError(
-            f"`crs` {source!r} is not a coordinate system, such as EPSG:4326: {error}"
-        ) from None
-    known = np.isfinite(x + y)
-    if crs.is_geographic and (np.abs(y[known]) > 90).any():
-        raise InputError(
-            f"A latitude of {y[np.abs(y) > 90][0]:g} is impossible. Check `coordinates` (x first) "
-            "and `crs`."
-        )
-    points = np.full((2, len(x)), np.nan)
-    points[:, known] = warp.transform(crs, target, x[known], y[known])
-    return points[0], points[1]
+def _checksum(values: Array) -> int:
+    return zlib.crc32(np.nan_to_num(values, nan=-np.inf).data)
+
+
+def _verify(path: Path, written: list[tuple[Any, int]]) -> None:
+    """GDAL writes the last blocks as it closes a file, and then keeps quiet about a full disk."""
+    with rasterio.open(path, driver="GTiff") as file:
+        if any(_checksum(file.read(window=window)) != own for window, own in written):
+            raise OSError("it was cut short, so the disk may be full")
 
 
 @contextmanager
-def open_layers(paths: Mapping[str, PathLike]) -> Iterator[Layers]:
+def open_layers(paths: Mapping[str, PathLike], missing: Sequence[str] = ()) -> Iterator[Layers]:
+    """`missing` lists further codes for a cell without a value."""
     with rasterio.Env(GDAL_CACHEMAX=256 * 2**20), ExitStack() as stack:
-        files = {}
-        for name, path in paths.items():
-            try:  # other drivers could follow a file's links to other files or hosts
-                files[name] = stack.enter_context(rasterio.open(existing(path), driver="GTiff"))
-            except rasterio.RasterioIOError as error:
-                raise InputError(f"The layer {name!r} is not a readable GeoTIFF: {error}") from None
-        (first, grid), *_ = files.items()
+        files = {name: stack.enter_context(_open(name, existing(p))) for name, p in paths.items()}
+        first = next((name for name, file in files.items() if file.crs), next(iter(files)))
+        grid = Grid(files[first].shape, files[first].transform, files[first].crs)
         for name, file in files.items():
-            if file.count != 1:
+            if what := grid.difference(Grid(file.shape, file.transform, file.crs)):
                 raise InputError(
-                    f"The layer {name!r} has {file.count} bands. Save one band a file."
+                    f"The layer {name!r} has another {what} than {first!r}. Resample them to "
+                    "one grid."
                 )
-            corners = [~grid.transform @ (file.transform @ c) for c in ((0, 0), file.shape[::-1])]
-            differences = {
-                "coordinate system": file.crs != grid.crs,
-                "number of rows or columns": file.shape != grid.shape,
-                "origin or cell size": not np.allclose(
-                    corners, [(0, 0), grid.shape[::-1]], 0, 0.01
-                ),
-            }
-            for what, differs in differences.items():
-                if differs:
-                    raise InputError(
-                        f"The layer {name!r} has another {what} than {first!r}. Resample them to "
-                        "one grid."
-                    )
-        yield Layers(files)
+        yield Layers(files, grid, [*_NO_DATA, *map(as_number, missing)])
+
+
+def _open(name: str, path: Path) -> Any:
+    try:
+        file = rasterio.open(path.resolve(), driver=DRIVERS.get(path.suffix.lower(), "GTiff"))
+        for beside in path.resolve().parent.iterdir():  # GDAL would open these in any format
+            if beside.name.lower() in (f"{path.name}.msk".lower(), f"{path.name}.ovr".lower()):
+                rasterio.open(beside, driver="GTiff").close()
+    except rasterio.RasterioIOError as error:
+        raise InputError(
+            f"The layer {name!r} cannot be read. The formats are {listing(DRIVERS)}. {error}"
+        ) from None
+    if file.count != 1:
+        raise InputError(f"The layer {name!r} has {file.count} bands. Save one band a file.")
+    if file.tags(ns="OVERVIEWS"):
+        raise InputError(f"The layer {name!r} points at another file. Save it again without that.")
+    return file

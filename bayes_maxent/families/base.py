@@ -1,7 +1,7 @@
 """What every model provides. A family is plain data: a spec, tables, and what it learned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -10,7 +10,8 @@ import pandas as pd
 from pydantic import Field
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.columns import Kinds, Reader, label
+from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.data.tables import Sources, Table, TableLike
 from bayes_maxent.errors import InputError
@@ -20,6 +21,7 @@ from bayes_maxent.inference.problem import Problem
 from bayes_maxent.spec import Spec
 
 if TYPE_CHECKING:
+    from bayes_maxent.data.geography import Locations
     from bayes_maxent.data.rasters import Layers
 
 type Faults = dict[str, Array]  # a reason, and the rows that it keeps from being predicted
@@ -42,6 +44,11 @@ class Target(NamedTuple):
     kind: str
     columns: Sequence[str]
     measure: str = ""
+
+
+class Statistics(NamedTuple):
+    measure: Callable[[pd.DataFrame], dict[str, float]]
+    fitted: Collection[str] = ()  # those that the model is bound to match
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ class Family(Frozen, ABC):
         """The file in which the model found this variable's layer, or failing that its name."""
         return name
 
-    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, Array]:
+    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, "Locations"]:
         """A table of coordinates, and the cell of the layers that each row lies in."""
         raise InputError(f"A {self.spec.model} model has no coordinates to look up in layers.")
 
@@ -132,7 +139,7 @@ class Family(Frozen, ABC):
     def predictor(self, estimates: Estimates) -> Predictor:
         """A function from readable rows to one row of outputs each."""
 
-    def doubts(self, outputs: pd.DataFrame) -> dict[str, int]:
+    def doubts(self, rows: pd.DataFrame) -> dict[str, int]:
         """Reasons to doubt predictions, each with the number of rows that it applies to."""
         return {}
 
@@ -184,10 +191,8 @@ class Family(Frozen, ABC):
         raise InputError("Only a fit with `generative: exact` can simulate features given a class.")
 
     @abstractmethod
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
-        """A function that sums up data, mostly in ways that the model was not made to match."""
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
+        """For predictive checks of data like `template`."""
 
     @property
     def replications(self) -> int:

@@ -8,11 +8,9 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Kinds, Reader
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import (
     COUNT,
     individuals,
-    read_counts,
     read_rows,
 )
 from bayes_maxent.data.tables import Sources
@@ -23,11 +21,21 @@ from bayes_maxent.families.base import (
     Predictor,
     Prepared,
     Simulator,
+    Statistics,
     Target,
     faults_of,
     sift,
 )
-from bayes_maxent.families.choice_sets import SET, Sets, log_shares, set_numbers, usable_sets
+from bayes_maxent.families.choice_sets import (
+    SET,
+    Sets,
+    check_single_choices,
+    constant_within_sets,
+    log_shares,
+    read_choices,
+    set_numbers,
+    usable_sets,
+)
 from bayes_maxent.families.classifier import calibration_table
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.logistic import odds_table
@@ -47,8 +55,9 @@ from bayes_maxent.priors.feature_sets import (
     redundancy_notices,
     spread_of_ordinary,
 )
-from bayes_maxent.priors.scaling import Spread, informative
+from bayes_maxent.priors.scaling import Spread, informative, spanned
 from bayes_maxent.spec import ChoiceSpec
+from bayes_maxent.terms.design import Design
 
 
 class Choice(Regression):
@@ -60,23 +69,25 @@ class Choice(Regression):
     def prepare(cls, spec: ChoiceSpec, sources: Sources) -> Prepared:
         outcome = required_outcome(spec)
         reader, formula, names = open_formula(spec, sources, [spec.group])
-        rows = read_rows(reader, names, spec.weights)
-        chosen = read_counts(reader, outcome) * rows[COUNT].to_numpy()
-        numbers = set_numbers(reader, spec.group)
+        rows = read_rows(reader, names, spec)
+        marks, numbers = read_choices(reader, outcome), set_numbers(reader, spec.group)
         if np.isnan(numbers).any():
             raise reader.refuse(spec.group, np.isnan(numbers), "so that row belongs to no set.")
-        rows, notices = usable_sets(
+        notices = [] if spec.counts else check_single_choices(marks, numbers, outcome, spec.group)
+        chosen = marks * rows[COUNT].to_numpy()
+        rows, left_out = usable_sets(
             rows.assign(**{outcome: chosen, SET: numbers, COUNT: 1.0}), outcome, spec.group
         )
-        design = Design.learn(f"{formula} + 1", rows).without_intercept()
+        notices += left_out
+        design = Design.learn(f"{formula} + 1", rows, constant_within_sets(rows, names))
+        design = design.without_intercept()
         matrix = design.finite_matrix(rows)
         sets = Sets(rows[SET].to_numpy())
         counts = rows[outcome].to_numpy()
 
         # Only differences within a set matter, so they are what the prior is scaled by.
-        sizes = np.repeat(sets.sizes, sets.sizes)
-        within = matrix - np.repeat(matrix[sets.starts], sets.sizes, axis=0)
-        within, weights = within - sets.totals(within) / sizes[:, None], sets.totals(counts) / sizes
+        within = sets.deviations(matrix)
+        weights = sets.totals(counts) / np.repeat(sets.sizes, sets.sizes)
         spread = Spread.of(within, weights)
         columns = informative(
             spread, design.blocks, across=len(design.names) < len(rows) - len(sets.sizes)
@@ -121,9 +132,11 @@ class Choice(Regression):
         return int(self._counts.sum())
 
     def description(self) -> str:
+        sizes = self._sets.sizes
+        size = listing(np.unique([sizes.min(), sizes.max()]), last=" to ")
         return (
             f"A choice among the alternatives of each {self.spec.group}, fitted to "
-            f"{counted(self.n, 'choice')}."
+            f"{counted(self.n, 'choice')} in {counted(len(sizes), 'set')} of {size} alternatives."
         )
 
     def equation(self) -> str:
@@ -217,18 +230,21 @@ class Choice(Regression):
 
         return simulate
 
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         sets, marks = Sets(template[SET].to_numpy()), {}
         for name, column in list(
             zip(self.design.names, self.design.matrix(template).T, strict=True)
         )[:8]:
             for end, reduce in (("lowest", np.minimum), ("highest", np.maximum)):
                 marks[f"share choosing the {end} {name}"] = column == sets.totals(column, reduce)
-        return lambda rows: {
-            label: rows[self.outcome] @ mark / len(sets.sizes) for label, mark in marks.items()
-        }
+        within = sets.deviations(np.column_stack([self.design.matrix(template), *marks.values()]))
+        is_fitted = spanned(*np.split(within, [len(self.design.names)], axis=1))
+        return Statistics(
+            lambda rows: {
+                k: rows[self.outcome] @ mark / len(sets.sizes) for k, mark in marks.items()
+            },
+            np.array(list(marks))[is_fitted].tolist(),
+        )
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
         """exp(λ): the factor on an alternative's odds against another, per unit of a feature."""

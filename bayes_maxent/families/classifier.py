@@ -9,14 +9,15 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data.columns import as_labels, label, match_label
-from bayes_maxent.data.observations import COUNT
+from bayes_maxent.data.labels import as_labels, label, match_label
+from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families import expectations
-from bayes_maxent.families.base import Predictor
+from bayes_maxent.families.base import Predictor, Statistics
 from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
 from bayes_maxent.families.regression import MOST_SHOWN, Contrast, Regression, bounded
 from bayes_maxent.likelihoods.elementwise import logistic, softmax
+from bayes_maxent.priors.scaling import spanned
 from bayes_maxent.spec import LogisticSpec
 
 
@@ -142,7 +143,44 @@ class Classifier(Regression):
     def marginal_effects(
         self, estimates: Estimates, variables: Sequence[str] | None = None
     ) -> pd.DataFrame:
-        """The change in each class's probability, averaged over the data's rows."""
+        """The slope of each class's probability, averaged over the data's rows."""
+        return self._effects(estimates, variables, self.slope)
+
+    def step_effects(
+        self, estimates: Estimates, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """The change in each class's probability when every row's variable takes a round step."""
+        table = self._effects(estimates, variables, self.step).drop(columns="typical_change")
+        turns = {name: self._turns(estimates, name) for name in set(table["variable"])}
+        places = zip(table["variable"], np.arange(len(table)) % len(self.shown), strict=True)
+        return table.join(
+            pd.DataFrame([turns[n][k] for n, k in places], columns=["peak", "trough"])
+        )
+
+    def _turns(self, estimates: Estimates, name: str) -> Array:
+        """(classes, 2): where the mean probability along a variable peaks and dips, or NaN."""
+        turns = np.full((len(self.shown), 2), np.nan)
+        if self.levels(name):
+            return turns
+        low, high = self.sample[name].quantile([0.025, 0.975])
+        rows, values = individuals(self.rows, 100), np.linspace(low, high, 60)
+        swept = rows.iloc[np.tile(np.arange(len(rows)), len(values))].reset_index(drop=True)
+        features = self.design.matrix(self.setting(swept, name, values.repeat(len(rows))))
+        shares = self.shares(utilities(features, self.coefficients(estimates.centre[None])))
+        curves = shares.reshape(len(values), len(rows), -1).mean(axis=1)
+        for end, heights in enumerate((curves, -curves)):
+            above_ends = heights.max(axis=0) - np.maximum(heights[0], heights[-1])
+            is_clear = above_ends > np.ptp(heights, axis=0) / 10
+            turns[is_clear, end] = values[heights.argmax(axis=0)][is_clear]
+        return turns
+
+    def _effects(
+        self,
+        estimates: Estimates,
+        variables: Sequence[str] | None,
+        shift: Callable[[str], Contrast],
+    ) -> pd.DataFrame:
+        """Between the levels of each variable, or over its `shift` if it has none."""
         estimates = estimates.thinned(max(100, min(1000, 5000 // len(self.classes))))
         is_small = len(self.rows) <= 4000
         rows = self.rows if is_small else self.sample
@@ -154,13 +192,13 @@ class Classifier(Regression):
         middle = spread if is_small else self._mean_change(self.rows, self.features, centre)
         most_levels = MOST_SHOWN if variables is None else limits.LEVELS
         outcomes, tables = [f"P({self.outcome} = {k})" for k in self.shown], []
-        for contrast in self.contrasts(self._variables(estimates, variables), most_levels):
+        for contrast in self.contrasts(self._variables(estimates, variables), most_levels, shift):
             effects = spread(contrast)
             if not is_small:
                 effects += middle(contrast) - effects[:, :1]
             span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
             labels = {"variable": contrast.name, "change": contrast.label, "response": outcomes}
-            table = estimates.summarize(effects[:, 1:] / contrast.size)
+            table = estimates.summarize(effects[:, 1:] / contrast.per)
             tables.append(labelled(table, **labels, typical_change=span))
         return pd.concat(tables, ignore_index=True)
 
@@ -231,9 +269,7 @@ class Classifier(Regression):
             values, self.codes, counts, self.classes, shares, len(coefficients), estimates.prob
         )
 
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         subsets: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
             "all rows": lambda rows: rows[self.outcome].notna()
         }
@@ -249,11 +285,18 @@ class Classifier(Regression):
         if factors and len(factors) + len(numeric) > 1:
             other = [*factors[1:], *numeric][0]
             subsets |= _cells(template, factors[0], other)
-        return lambda rows: {
-            f"share of {k} in {where}": (rows[self.outcome][chosen(rows)] == k).mean()
-            for where, chosen in subsets.items()
-            for k in self.shown[:3]
+        shares = {
+            f"share of {k} in {where}": (k, where) for where in subsets for k in self.shown[:3]
         }
+        members = pd.DataFrame({where: chosen(template) for where, chosen in subsets.items()})
+        fitted = members.columns[spanned(self.design.matrix(template), members.to_numpy(float))]
+        return Statistics(
+            lambda rows: {
+                name: (rows[self.outcome][subsets[where](rows)] == k).mean()
+                for name, (k, where) in shares.items()
+            },
+            [name for name, (_, where) in shares.items() if where in fitted],
+        )
 
 
 def _between(name: str, low: float, high: float) -> Callable[[pd.DataFrame], pd.Series]:

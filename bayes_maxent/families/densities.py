@@ -8,24 +8,30 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.observations import COUNT, complete, with_counts
+from bayes_maxent.data.observations import COUNT, complete, refuse_codes, with_counts
 from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.priors.scaling import spanned
+from bayes_maxent.spec import Spec
 from bayes_maxent.supports.base import Support
 from bayes_maxent.supports.reading import AnySupport, rows_on
 from bayes_maxent.supports.states import StateTable
+from bayes_maxent.terms.design import Design
 
 LOG_Z_ERROR = 0.01  # the most that quadrature may move the log-likelihood
 
 
 def observations(
-    support: Support, reader: Reader, weights: str | None, more: dict[str, Any]
+    support: Support, reader: Reader, spec: Spec, more: dict[str, Any]
 ) -> tuple[pd.DataFrame, list[str]]:
     """Complete rows, with `more` columns, that keep all of the support's labels, seen or not."""
     needed = {*support.design.kinds, *(support.base.kinds if support.base else ())}
     located = rows_on(support, reader)
     located = located[[name for name in located if name in needed or reader.table.has(name)]]
-    rows, notices = complete(with_counts(located.assign(**more), reader, weights))
+    located = with_counts(located, reader, spec.weights)
+    if support.is_continuous and spec.missing is None:
+        refuse_codes(reader, located)
+    rows, notices = complete(located.assign(**more)[[*located.columns[:-1], *more, COUNT]])
     labels = {name: levels for name, levels in support.kinds.items() if levels and name in rows}
     return rows.assign(**{n: rows[n].cat.set_categories(v) for n, v in labels.items()}), notices
 
@@ -113,3 +119,21 @@ def shape_statistics(rows: pd.DataFrame, names: list[str], prefix: str = "") -> 
         measures |= {"minimum": column.min(), "maximum": column.max()}
         found |= {f"{prefix}{measure} of {name}": value for measure, value in measures.items()}
     return found
+
+
+def fitted_statistics(design: Design, states: pd.DataFrame, names: list[str]) -> list[str]:
+    """Those of `shape_statistics` that a density with these features is bound to match."""
+    states, fitted = states.sample(min(len(states), 5000), random_state=0), list[str]()
+    features = np.column_stack([np.ones(len(states)), design.matrix(states)])
+    for name in names[:4]:
+        column = states[name]
+        if (
+            column.nunique() <= features.shape[1]
+            and spanned(features, pd.get_dummies(column).to_numpy(float)).all()
+        ):
+            fitted += shape_statistics(states, [name])
+        elif column.dtype != "category":
+            deviations = (column - column.mean()).to_numpy()[:, None]
+            degree = np.logical_and.accumulate(spanned(features, deviations ** [1, 2, 3])).sum()
+            fitted += [f"{measure} of {name}" for measure in ("mean", "SD", "skewness")[:degree]]
+    return fitted

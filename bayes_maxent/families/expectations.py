@@ -6,28 +6,29 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data import formulas
-from bayes_maxent.data.design import Design
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.estimates import interval, labelled
 from bayes_maxent.priors.scaling import is_two_valued
+from bayes_maxent.terms import formulas
+from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.expressions import quoted
 
 
 def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> pd.DataFrame:
     """The values of h. By default: each variable, and whether it is in its outer fifth."""
     outer = []
     if formula is None:
-        terms = [formulas.quoted(name) for name in variables]
+        terms = [quoted(name) for name in variables]
         for name in variables:
             if rows[name].dtype != "category" and rows[name].nunique() > 10:
                 low, high = rows[name].quantile([0.1, 0.9])
                 digits = max(0, 2 - int(np.log10(high - low))) if high > low else 12
-                x = formulas.quoted(name)
+                x = quoted(name)
                 low, high = f"{low:.{digits}f}", f"{high:.{digits}f}"
                 terms.append(f"I(({x} < {low}) | ({x} > {high}))")
                 outer.append(f"{name} outside {low} to {high}")
         formula = " + ".join(terms)
-    for name in formulas.usage(formulas.parse(formula)).columns:
+    for name in formulas.usage(formula).columns:
         if name not in rows:
             raise InputError(
                 f"Expectations can use the model's own variables, not {name!r}. "

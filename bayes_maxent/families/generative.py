@@ -10,14 +10,21 @@ from scipy.linalg import block_diag
 from scipy.special import log_softmax
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data import formulas
-from bayes_maxent.data.columns import Kinds, Reader, label
-from bayes_maxent.data.design import INTERCEPT
+from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import COUNT, open_data
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families import densities
-from bayes_maxent.families.base import Faults, Parameter, Prepared, Simulator, Target, faults_of
+from bayes_maxent.families.base import (
+    Faults,
+    Parameter,
+    Prepared,
+    Simulator,
+    Statistics,
+    Target,
+    faults_of,
+)
 from bayes_maxent.families.classifier import Classifier, with_classes
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.regression import required_outcome
@@ -28,6 +35,8 @@ from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.supports.matching import Sample, match_all, with_features
 from bayes_maxent.supports.reading import read_support
+from bayes_maxent.terms import formulas
+from bayes_maxent.terms.products import INTERCEPT
 
 _SHARE = "log share ratio"
 
@@ -46,16 +55,14 @@ class Generative(Classifier, densities.OnSupport):
             raise InputError(f"`support` is for the features' variables. Remove {outcome!r}.")
         reader = open_data(spec, sources, [outcome, *support.kinds])
         labels = {outcome: reader.read([outcome])[outcome].array}
-        rows, notices = densities.observations(support, reader, spec.weights, labels)
+        rows, notices = densities.observations(support, reader, spec, labels)
         rows = with_classes(rows, outcome, spec.reference)
         support, dropped = with_features(support, features, rows)
         samples = [
             Sample.of(support.design, own, f"the class {k}") for k, own in rows.groupby(outcome)
         ]
         support, solutions, scalings = match_all(support, samples)
-        design = support.design.model_copy(
-            update={"variables": {INTERCEPT: []} | support.design.variables}
-        )
+        design = support.design.keeping([INTERCEPT, *support.design.names])
         means = [sample.means.tolist() for sample in samples]
         family = cls(
             spec=spec, rows=rows, outcome=outcome, design=design, support=support, means=means
@@ -149,7 +156,14 @@ class Generative(Classifier, densities.OnSupport):
 
     def quantities(self) -> list[str]:
         own = ["distribution", "class_shares", "implied_coefficients"]
-        return ["marginal_effects", *own, "response_curves", "expectations", "calibration"]
+        return [
+            "step_effects",
+            *own,
+            "marginal_effects",
+            "response_curves",
+            "expectations",
+            "calibration",
+        ]
 
     @property
     def inputs(self) -> Kinds:
@@ -201,9 +215,7 @@ class Generative(Classifier, densities.OnSupport):
             raise InputError(f"{given!r} is not a class. Choose from: {listing(self.classes)}.")
         return self.simulator(template, given)
 
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         def of(rows: pd.DataFrame) -> dict[str, float]:
             found: dict[str, float] = {}
             for k in self.classes[:3]:
@@ -211,7 +223,10 @@ class Generative(Classifier, densities.OnSupport):
                 found |= densities.shape_statistics(own, list(self.inputs)[:1], f"{k}: ")
             return found
 
-        return of
+        own = densities.fitted_statistics(
+            self.support.design, self.support.nodes, list(self.inputs)[:1]
+        )
+        return Statistics(of, [f"{k}: {name}" for k in self.classes for name in own])
 
     def distribution(self, estimates: Estimates) -> pd.DataFrame:
         """The density or probabilities of each variable, in each class."""

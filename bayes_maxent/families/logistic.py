@@ -10,7 +10,6 @@ from scipy.special import log_expit, log_softmax
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import COUNT, complete, read_rows
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import counted, listing
@@ -25,6 +24,7 @@ from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.spec import LogisticSpec
+from bayes_maxent.terms.design import Design
 
 
 class Logistic(Classifier):
@@ -32,7 +32,7 @@ class Logistic(Classifier):
     def prepare(cls, spec: LogisticSpec, sources: Sources) -> Prepared:
         outcome = required_outcome(spec)
         reader, features, columns = open_formula(spec, sources)
-        rows, notices = complete(read_rows(reader, [outcome, *columns], spec.weights))
+        rows, notices = complete(read_rows(reader, [outcome, *columns], spec))
         del reader  # a large file's text is not needed again
         rows = with_classes(rows, outcome, spec.reference)
         design, classes = Design.learn(features, rows), len(rows[outcome].cat.categories)
@@ -78,7 +78,13 @@ class Logistic(Classifier):
         return f"log[{odds}] = λ{subscript} · f,  f = ({listing(self.design.names)})"
 
     def quantities(self) -> list[str]:
-        effects = ["marginal_effects", "odds_ratios", "response_curves", "expectations"]
+        effects = [
+            "step_effects",
+            "odds_ratios",
+            "marginal_effects",
+            "response_curves",
+            "expectations",
+        ]
         return [*effects * bool(self.inputs), "calibration", "balance"]
 
     def target(self) -> Target:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data import formulas
 from bayes_maxent.data.columns import Kinds, Reader
 from bayes_maxent.data.observations import COUNT, open_data
 from bayes_maxent.data.tables import Sources
@@ -21,6 +20,7 @@ from bayes_maxent.families.base import (
     Predictor,
     Prepared,
     Simulator,
+    Statistics,
     Target,
     faults_of,
 )
@@ -36,6 +36,7 @@ from bayes_maxent.supports.matching import Sample, match_all, with_features
 from bayes_maxent.supports.moments import refuse_learning, stated_means
 from bayes_maxent.supports.reading import AnySupport, read_support
 from bayes_maxent.supports.unbounded import Unbounded
+from bayes_maxent.terms import formulas
 
 _OUTSIDE = "(outside)"
 _NOMINAL_N = 10**7  # sets the accuracy of a solution that has no sample size
@@ -50,7 +51,7 @@ class Maxent(densities.OnSupport):
         support, features = _bare_support(spec, sources)
         if spec.moments is None:
             reader = open_data(spec, sources, list(support.kinds))
-            rows, notices = densities.observations(support, reader, spec.weights, {})
+            rows, notices = densities.observations(support, reader, spec, {})
             support, dropped = with_features(support, features, rows)
             sample = Sample.of(support.design, rows)
         elif "data" in sources.given:
@@ -194,10 +195,12 @@ class Maxent(densities.OnSupport):
     def simulator(self, template: pd.DataFrame) -> Simulator:
         return lambda lam, rng: self.support.draw(lam, len(template), rng)
 
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
-        return lambda rows: densities.shape_statistics(rows, list(self.support.design.inputs))
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
+        design, names = self.support.design, list(self.support.design.inputs)
+        return Statistics(
+            lambda rows: densities.shape_statistics(rows, names),
+            densities.fitted_statistics(design, self.support.nodes, names),
+        )
 
     def _affordable(self, estimates: Estimates) -> Estimates:
         return estimates.thinned(max(200, 50_000_000 // len(self.support.nodes)))

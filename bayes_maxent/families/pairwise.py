@@ -17,7 +17,15 @@ from bayes_maxent.data.observations import COUNT, open_data
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families import network_summaries
-from bayes_maxent.families.base import Family, Parameter, Predictor, Prepared, Simulator, Target
+from bayes_maxent.families.base import (
+    Family,
+    Parameter,
+    Predictor,
+    Prepared,
+    Simulator,
+    Statistics,
+    Target,
+)
 from bayes_maxent.families.estimates import Estimates, interval, labelled
 from bayes_maxent.families.pairwise_variables import read_variables
 from bayes_maxent.inference.default_prior import balanced_size, crowds_network, regression_prior
@@ -289,9 +297,7 @@ class Pairwise(Family):
     def replications(self) -> int:
         return 200 if self.network.states <= 2**24 else 40
 
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         def of(rows: pd.DataFrame) -> dict[str, float]:
             active = pd.Series((self._states(rows) > 0).sum(axis=1))
             shape = {
@@ -305,7 +311,8 @@ class Pairwise(Family):
             }
             return found | {"share of distinct rows": len(rows.drop_duplicates()) / len(rows)}
 
-        return of
+        # With two variables, the pair is the whole table.
+        return Statistics(of, list(of(template))[: 2 if len(self.levels) > 2 else None])
 
     def edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
         """Each coupling, with the probability of its sign and of exceeding the threshold."""

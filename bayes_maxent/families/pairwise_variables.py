@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from bayes_maxent.data.columns import Reader, as_labels
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.headers import folded
+from bayes_maxent.data.labels import as_labels
 from bayes_maxent.data.observations import complete, read_rows
-from bayes_maxent.data.tables import folded
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.spec import PairwiseSpec
 
@@ -16,8 +17,8 @@ def read_variables(spec: PairwiseSpec, reader: Reader) -> tuple[pd.DataFrame, li
     names = spec.variables or [
         n for n in reader.table.names if folded(n) != folded(spec.weights or "")
     ]
-    rows = read_rows(reader, names, spec.weights)
-    for name in (name for name in names if name not in spec.categorical):
+    rows = read_rows(reader, names, spec)
+    for name in (name for name in names if not reader.is_listed(name)):
         column, is_numeric = rows[name], rows[name].dtype != "category"
         distinct = column.nunique()
         is_measured = is_numeric and distinct > 2 and (column.dropna() % 1 != 0).any()

@@ -11,36 +11,24 @@ from scipy.special import log_expit, logsumexp
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.design import INTERCEPT
 from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.data.tables import Sources, Table, TableLike, read_table
 from bayes_maxent.errors import counted, listing
-from bayes_maxent.families import presence_features, presence_validation
+from bayes_maxent.families import presence_features, presence_records, presence_validation
 from bayes_maxent.families.base import (
-    Faults,
     Parameter,
     Predictor,
     Prepared,
     Simulator,
+    Statistics,
     Target,
-    faults_of,
     sift,
 )
-from bayes_maxent.families.densities import shape_statistics
+from bayes_maxent.families.densities import fitted_statistics, shape_statistics
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.presence_distribution import SiteDistribution
 from bayes_maxent.families.presence_range import TrainingRange
-from bayes_maxent.families.presence_sites import (
-    EFFORT,
-    FOLD,
-    PRESENT,
-    X,
-    Y,
-    cells_of,
-    coordinate_columns,
-    read_sites,
-    without_no_data,
-)
+from bayes_maxent.families.presence_sites import EFFORT, FOLD, PRESENT, X, Y, read_sites
 from bayes_maxent.families.regression import Regression, bounded
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.whitening import Target as Sampled
@@ -50,8 +38,10 @@ from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.model_file import parse_spec
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PresenceSpec, PriorSpec
+from bayes_maxent.terms.products import INTERCEPT
 
 if TYPE_CHECKING:
+    from bayes_maxent.data.geography import Locations
     from bayes_maxent.data.rasters import Layers
 
 
@@ -81,14 +71,14 @@ class Presence(Regression):
         present = rows[PRESENT].to_numpy()
         scaling = presence_features.scaling(design, matrix, rows)
         features = (matrix - scaling.centre) @ scaling.transform
-        of_feature = [presence_features.class_of(name, design) for name in design.names]
+        of_feature = [presence_features.class_of(term) for term in design.term_of.values()]
         names = tuple(name for name in presence_features.CLASSES if name in of_feature)
         coordinates = replace(
             scaling.coordinates(group_names=names, subject="the coefficients of scaled features"),
             groups=np.array([names.index(name) for name in of_feature]),
         )
         if spec.normalizer == "sampled":
-            design = design.model_copy(update={"variables": {INTERCEPT: []} | design.variables})
+            design = design.keeping([INTERCEPT, *design.names])
         family = cls(
             spec=spec, rows=rows, outcome=PRESENT, design=design, formula=formula, classes=classes
         )
@@ -184,14 +174,9 @@ class Presence(Regression):
     def layer_file(self, name: str) -> str:
         return (self.spec.layers or {}).get(name, name)
 
-    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, Array]:
-        table = read_table(rows, coordinate_columns(self.spec))
-        return table, cells_of(self.spec, table, layers)
-
-    def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
-        rows, unknown = reader.read_as(self.inputs)
-        rows = without_no_data(rows)
-        return rows, faults_of(reader, rows, unknown, "has an unseen label")
+    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, "Locations"]:
+        table = read_table(rows, presence_records.header_names(self.spec))
+        return table, presence_records.locate(self.spec, table, layers)
 
     def predicting(self, **options: Any) -> Self:
         super().predicting(
@@ -214,8 +199,9 @@ class Presence(Regression):
 
         return predict
 
-    def doubts(self, outputs: pd.DataFrame) -> dict[str, int]:
-        return {"the model extrapolates: MESS is negative": int((outputs["mess"] < 0).sum())}
+    def doubts(self, rows: pd.DataFrame) -> dict[str, int]:
+        is_outside = (self._range.clamp(rows) != rows).any(axis=1)
+        return {"the model extrapolates: MESS is negative": int(is_outside.sum())}
 
     def target(self) -> Target:
         kind = "presence against background" if self._is_sampled else "sites of presences"
@@ -263,11 +249,12 @@ class Presence(Regression):
     def _variables(self, estimates: Estimates, variables: Sequence[str] | None) -> list[str]:
         return self.influential(estimates.centre[None], variables)
 
-    def statistics(
-        self, template: pd.DataFrame, estimates: Estimates
-    ) -> Callable[[pd.DataFrame], dict[str, float]]:
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         names = self._variables(estimates, None)[:2]
-        return lambda rows: shape_statistics(rows, names, "presences' ")
+        return Statistics(
+            lambda rows: shape_statistics(rows, names, "presences' "),
+            [f"presences' {name}" for name in fitted_statistics(self.design, self.rows, names)],
+        )
 
     def suitability(self, estimates: Estimates) -> pd.DataFrame:
         """The prediction at each training site that has coordinates."""

@@ -1,5 +1,6 @@
 """Maxent's feature classes, written as a formula and scaled for one learned prior a class."""
 
+import ast
 import itertools
 import math
 from dataclasses import replace
@@ -10,8 +11,6 @@ from scipy.linalg import block_diag
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
-from bayes_maxent.data import formulas
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import COUNT
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.presence_sites import PRESENT
@@ -23,6 +22,11 @@ from bayes_maxent.priors.feature_sets import (
     spread_of_ordinary,
 )
 from bayes_maxent.priors.scaling import Spread, informative, unit_sizes
+from bayes_maxent.terms import expressions
+from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.expressions import quoted
+from bayes_maxent.terms.factors import Labels
+from bayes_maxent.terms.products import Product
 
 CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
 _FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15, "product": 80}
@@ -42,7 +46,9 @@ def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design
         raise InputError(f"No features are left: {'; '.join(notices) or 'the formula has none'}.")
     discrete = discrete_columns(kept, rows)
     plain = [
-        name for name, read in kept.variables.items() if read == [name] and name not in discrete
+        name
+        for name, term in kept.term_of.items()
+        if len(term.factors) == 1 and term.usage.bare and term.usage.bare[0] not in discrete
     ]
     limits.require(
         math.comb(len(plain), 2) * ("product" in classes),
@@ -50,14 +56,12 @@ def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design
         "product features",
         "Leave `product` out of `features`.",
     )
-    names, terms = list(map(formulas.quoted, plain)), []
+    names, terms = list(map(quoted, plain)), []
     if "quadratic" in classes:
         terms += [f"I({name}**2)" for name in names]
     if "hinge" in classes:
         terms += [
-            f"hinge({formulas.quoted(name)}, {knot!r})"
-            for name in plain
-            for knot in _knots(rows, name)
+            f"hinge({quoted(name)}, {knot!r})" for name in plain for knot in _knots(rows, name)
         ]
     if "product" in classes:
         terms += [f"{a}:{b}" for a, b in itertools.combinations(names, 2)]
@@ -95,14 +99,17 @@ def _knots(rows: pd.DataFrame, name: str) -> list[float]:
     ]
 
 
-def class_of(name: str, design: Design) -> str:
-    if any(design.kinds[column] for column in design.variables[name]):
+def class_of(term: Product) -> str:
+    if term.usage.labels or any(isinstance(factor, Labels) for factor in term.factors):
         return "categorical"
-    if len(design.variables[name]) > 1:
+    if len(term.usage.columns) > 1:
         return "product"
-    if name.startswith("hinge("):
-        return "hinge"
-    return "quadratic" if name.startswith("I(") and name.endswith("** 2)") else "linear"
+    match expressions.parse(term.factors[0].code):
+        case ast.Call(func=ast.Name(id="hinge")):
+            return "hinge"
+        case ast.Call(args=[ast.BinOp(op=ast.Pow(), right=ast.Constant(value=2))]):
+            return "quadratic"
+    return "linear"
 
 
 def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
@@ -111,7 +118,7 @@ def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
     counts = _even_mixture(rows)
     ordinary = counts * is_ordinary(design, rows, counts)
     spread = spread_of_ordinary(design, features, ordinary, Spread.of(features, counts))
-    is_hinge = np.array([class_of(name, design) == "hinge" for name in design.names])
+    is_hinge = np.array([class_of(term) == "hinge" for term in design.term_of.values()])
     smooth, hinges = np.flatnonzero(~is_hinge), np.flatnonzero(is_hinge)
     own = FeatureSet.measured(
         design.keeping([design.names[j] for j in smooth]),

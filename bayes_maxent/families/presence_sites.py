@@ -1,15 +1,18 @@
 """Presences and background, from one table, two SWD files, or coordinates and layers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data import formulas
-from bayes_maxent.data.columns import Reader, as_labels
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.headers import folded
+from bayes_maxent.data.labels import as_labels
+from bayes_maxent.data.numbers import likely_code
 from bayes_maxent.data.observations import (
     COUNT,
     complete,
@@ -19,35 +22,15 @@ from bayes_maxent.data.observations import (
     read_rows,
     subset,
 )
-from bayes_maxent.data.tables import Sources, Table
-from bayes_maxent.errors import InputError, listing, suggestion
+from bayes_maxent.data.tables import Sources
+from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.families import presence_records
+from bayes_maxent.families.base import sift
 from bayes_maxent.families.regression import open_formula
 from bayes_maxent.spec import PresenceSpec
-
-if TYPE_CHECKING:
-    from bayes_maxent.data.rasters import Layers
+from bayes_maxent.terms import formulas
 
 PRESENT, X, Y, EFFORT, FOLD = "(present)", "(x)", "(y)", "(effort)", "(fold)"
-_GEOGRAPHIC = [
-    ("lon", "lat"),
-    ("long", "lat"),
-    ("longitude", "latitude"),
-    ("decimalLongitude", "decimalLatitude"),
-]
-_COORDINATES = [("x", "y"), *_GEOGRAPHIC]
-
-
-def without_no_data(rows: pd.DataFrame) -> pd.DataFrame:
-    """Maxent's files write a missing value as −9999."""
-    rows = rows.copy(deep=False)
-    for name, column in rows.items():
-        if column.dtype == "category":
-            rows[name] = column.cat.remove_categories(
-                [k for k in column.cat.categories if k.split(".")[0] == "-9999"]
-            )
-        else:
-            rows[name] = column.mask(column == -9999)
-    return rows
 
 
 def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str, list[str]]:
@@ -60,18 +43,10 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
             "...`), a `background` table, or `layers`."
         )
     if spec.layers:
-        parts, features = _from_layers(spec, sources)
+        parts, features, notices = _from_layers(spec, sources)
     else:
-        roles = [*filter(None, [spec.bias, spec.validation.column]), *(spec.coordinates or ())]
-        others = ["species", *(name for pair in _COORDINATES for name in pair)]
-        reader, features, columns = open_formula(spec, sources, roles, others)
-        parts = {"row" if outcome else "presence": _from_table(spec, reader, columns, outcome, 1.0)}
-        if has_background:
-            table = sources.table("background", spec.background, columns)
-            parts["background site"] = _from_table(
-                spec, replace(reader, table=table), columns, None, 0.0
-            )
-    kept, notices = [], []
+        parts, features, notices = _from_tables(spec, sources, outcome)
+    kept = []
     for noun, rows in parts.items():
         optional = rows[[name for name in (X, Y, FOLD) if name in rows]].reset_index(drop=True)
         needed = rows.drop(columns=list(optional)).assign(**{"(position)": np.arange(len(rows))})
@@ -95,109 +70,129 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
     return rows, features, notices
 
 
-def _from_table(
-    spec: PresenceSpec, reader: Reader, columns: list[str], outcome: str | None, present: float
-) -> pd.DataFrame:
-    weights = spec.weights if present or reader.table.has(spec.weights or "") else None
-    rows = read_rows(reader, columns, weights).assign(
-        **{PRESENT: read_counts(reader, outcome) if outcome else present}
-    )
-    if outcome and (rows[PRESENT] > 1).any():
-        raise reader.refuse(
-            outcome,
-            (rows[PRESENT] > 1).to_numpy(),
-            "but must be 1 for a presence and 0 for background.",
-        )
-    _check_one_species(reader, (rows[PRESENT] == 1).to_numpy())
+def _from_tables(
+    spec: PresenceSpec, sources: Sources, outcome: str | None
+) -> tuple[dict[str, pd.DataFrame], str, list[str]]:
+    roles = [*filter(None, [spec.bias, spec.validation.column])]
+    skipped = partial(presence_records.descriptive_columns, spec)
+    reader, features, columns = open_formula(spec, sources, roles, skipped)
+    present = read_counts(reader, outcome) if outcome else np.ones(len(reader.table.frame))
+    if outcome and (present > 1).any():
+        problem = "but must be 1 for a presence and 0 for background."
+        raise reader.refuse(outcome, present > 1, problem)
+    keep, notices = _true_presences(spec, reader, present == 1, bool(outcome), columns)
+    parts = {"row" if outcome else "presence": _sites(spec, reader, columns, present)[keep]}
+    if spec.background:
+        table = sources.table("background", spec.background, columns)
+        own = spec if table.has(spec.weights or "") else spec.replace(weights=None)
+        absent = np.zeros(len(table.frame))
+        parts["background site"] = _sites(own, replace(reader, table=table), columns, absent)
+    names = presence_records.coordinates(spec, reader.table)
+    if (
+        names
+        and X in parts.get("presence", ())
+        and not presence_records.named_coordinates(spec, reader.table)
+    ):
+        notices.append(f"As in Maxent's files, {names[0]} and {names[1]} are taken as coordinates")
+    return parts, features, notices
+
+
+def _true_presences(
+    spec: PresenceSpec,
+    reader: Reader,
+    is_present: Array,
+    has_outcome: bool = False,
+    variables: Sequence[str] = (),
+) -> tuple[Array, list[str]]:
+    """The rows to keep, which are not records of an absence, and notices."""
+    reasons = {
+        f"{name} records an absence": is_absent & is_present
+        for name, is_absent in presence_records.absences(reader, has_outcome).items()
+        if folded(name) not in map(folded, variables)
+    }
+    keep, notices = _sifted(reasons, len(is_present), "record")
+    presence_records.require_one_species(spec, reader, is_present & keep)
+    return keep, notices
+
+
+def _sifted(reasons: dict[str, Array], length: int, noun: str) -> tuple[Array, list[str]]:
+    keep, blamed = sift(reasons, length)
+    notices = [left_out(int(own.sum()), noun, why) for why, own in blamed.items() if own.any()]
+    if not keep.any():
+        raise InputError(f"No presences are left to fit: {'; '.join(notices)}.")
+    return keep, notices
+
+
+def _sites(spec: PresenceSpec, reader: Reader, columns: list[str], present: Array) -> pd.DataFrame:
+    rows = read_rows(reader, columns, spec).assign(**{PRESENT: present})
     if spec.bias:
         rows[EFFORT] = reader.numbers(spec.bias)
-    if spec.validation.column and (present or reader.table.has(spec.validation.column)):
+    if spec.validation.column and (present.any() or reader.table.has(spec.validation.column)):
         rows[FOLD] = reader.labels(spec.validation.column)
-    if names := _coordinate_names(spec, reader.table):
+    names = presence_records.coordinates(spec, reader.table)
+    is_named = presence_records.named_coordinates(spec, reader.table)
+    if names and (is_named or not set(map(folded, names)) & set(map(folded, columns))):
         try:
             rows[X], rows[Y] = map(reader.numbers, names)
         except InputError:
             if spec.coordinates:  # columns that merely have such names need not be coordinates
                 raise
-    return without_no_data(rows)
+    return rows
 
 
-def _check_one_species(reader: Reader, is_present: Array) -> None:
-    if reader.table.has("species") and "species" not in reader.categorical:
-        species = (
-            pd.Series(reader.labels("species")[is_present])
-            .dropna()
-            .astype(str)
-            .str.casefold()
-            .unique()
-        )
-        if len(species) > 1:
-            raise InputError(
-                f"Column 'species' of {reader.table.source} names several: {listing(species)}. "
-                "Fit one at a time."
-            )
-
-
-def _coordinate_names(spec: PresenceSpec, table: Table) -> tuple[str, str] | None:
-    return spec.coordinates or next(
-        (pair for pair in _COORDINATES if all(map(table.has, pair))), None
-    )
-
-
-def cells_of(spec: PresenceSpec, table: Table, layers: "Layers") -> Array:
-    """The cell of each row's coordinates; -1 off the layers."""
-    if (names := _coordinate_names(spec, table)) is None:
-        raise InputError(f"Name the x and y columns of {table.source} under `coordinates`.")
-    is_projected = layers.grid.crs is not None and layers.grid.crs.is_projected
-    crs = spec.crs or ("EPSG:4326" if is_projected and names in _GEOGRAPHIC else None)
-    x, y = map(Reader(table).numbers, names)
-    if ((cells := layers.cells_at(x, y, crs)) < 0).all():
-        raise InputError(
-            f"No point of {table.source} lies on the layers. Check `coordinates` (x first) and "
-            "`crs`."
-        )
-    return cells
-
-
-def coordinate_columns(spec: PresenceSpec) -> list[str]:
-    return list(spec.coordinates or (name for pair in _COORDINATES for name in pair))
-
-
-def _from_layers(spec: PresenceSpec, sources: Sources) -> tuple[dict[str, pd.DataFrame], str]:
+def _from_layers(
+    spec: PresenceSpec, sources: Sources
+) -> tuple[dict[str, pd.DataFrame], str, list[str]]:
     from bayes_maxent.data.rasters import open_layers
 
     paths = {name: sources.folder / path for name, path in (spec.layers or {}).items()}
-    features = formulas.expand_dot(
-        formulas.split_outcome(spec.formula)[1], [n for n in paths if n != spec.bias]
-    )
-    used = formulas.usage(formulas.parse(features))
-    for name in (needed := [*used.columns, *filter(None, [spec.bias])]) + spec.categorical:
+    features = formulas.split_outcome(spec.formula)[1]
+    for name in (*formulas.named_columns(features), *filter(None, [spec.bias]), *spec.categorical):
         if name not in paths:
             raise InputError(f"`layers` has no {name!r}. {suggestion(name, paths)}")
-    reader = Reader(open_data(spec, sources, coordinate_columns(spec)).table)
-    _check_one_species(reader, np.ones(len(reader.table.frame), bool))
-    with open_layers({name: paths[name] for name in needed}) as layers:
-        cells = cells_of(spec, reader.table, layers)
-        values = layers.extract(cells, spec.background_size, spec.sampler.seed)
-        parts = {}
-        for noun, present, rows in zip(
-            ("presence", "background site"), (1.0, 0.0), values, strict=True
-        ):
-            x, y = layers.centres(rows.index.to_numpy())
-            rows = rows.assign(**{PRESENT: present, COUNT: 1.0, X: x, Y: y})
-            rows = rows.assign(
-                **{
-                    name: as_labels(rows[name])
-                    for name in used.columns
-                    if name in (*spec.categorical, *used.as_labels)
-                }
-            )
-            parts[noun] = rows.rename(columns={spec.bias: EFFORT}) if spec.bias else rows
-    extras = read_rows(reader, [], spec.weights)
+    features = formulas.expand_dot(features, [name for name in paths if name != spec.bias])
+    used = formulas.usage(features)
+    reader = replace(open_data(spec, sources, presence_records.header_names(spec)), categorical=())
+    is_found, notices = _true_presences(spec, reader, np.ones(len(reader.table.frame), bool))
+    needed = {name: paths[name] for name in (*used.columns, *filter(None, [spec.bias]))}
+    with open_layers(needed, spec.missing_codes) as layers:
+        located = presence_records.locate(spec, reader.table, layers)
+        found, background = layers.extract(located.cells, spec.background_size, spec.sampler.seed)
+        counts = located.grid.counts_by_area(background.index.to_numpy())
+    if spec.missing is None:
+        _refuse_no_data_codes(
+            background.drop(columns=[*spec.categorical, *used.only_labels], errors="ignore")
+        )
+
+    def as_sites(values: pd.DataFrame, present: float) -> pd.DataFrame:
+        x, y = located.grid.centres(values.index.to_numpy())
+        labelled = [n for n in used.columns if n in (*spec.categorical, *used.only_labels)]
+        rows = values.assign(**{name: as_labels(values[name]) for name in labelled})
+        return rows.rename(columns={spec.bias: EFFORT}).assign(**{PRESENT: present, X: x, Y: y})
+
+    extras = read_rows(reader, [], spec)
     if spec.validation.column:
         extras[FOLD] = reader.labels(spec.validation.column)
-    parts["presence"] = parts["presence"].set_axis(extras.index).assign(**extras)
-    return parts, features
+    reasons = {why: applies[is_found] for why, applies in located.faults(found).items()}
+    keep, said = _sifted(reasons, int(is_found.sum()), "presence")
+    parts = {
+        "presence": as_sites(found, 1.0).set_axis(extras.index).assign(**extras)[is_found][keep],
+        "background site": as_sites(background, 0.0).assign(**{COUNT: counts}),
+    }
+    return parts, features, notices + said
+
+
+def _refuse_no_data_codes(cells: pd.DataFrame) -> None:
+    for name, column in cells.items():
+        values = column.to_numpy()
+        is_full_byte = (
+            values.max() == 255 and 0 <= values.min() <= values[values < 255].max(initial=-1) < 200
+        )
+        if code := 255 if is_full_byte else likely_code(values):
+            raise InputError(
+                f"The layer {name!r} holds {code:g}, far from its other values. If that marks a "
+                f"cell without data, add `missing: [{code:g}]`. If it is real, add `missing: []`."
+            )
 
 
 def _stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -66,15 +66,21 @@ def auc_drops(
 
 
 def boyce(presences: Array, background: Array) -> float:
-    """Spearman's correlation of suitability with presences per background, in moving windows."""
+    """Spearman's correlation of suitability with presences per background, in moving windows.
+
+    As in ecospat, a run of equal ratios counts once. Otherwise the many windows without a
+    presence would all tie.
+    """
     low, high = min(presences.min(), background.min()), max(presences.max(), background.max())
-    width = (high - low) / 10
-    starts = np.linspace(low, high - width, 100)[:, None]
+    width = np.ptp(background) / 10
+    starts = np.linspace(low, high - width, 100, endpoint=False)[:, None]
     found, expected = (
         ((v >= starts) & (v <= starts + width)).mean(axis=1) for v in (presences, background)
     )
-    ratios = pd.Series(found[expected > 0] / expected[expected > 0])
-    if ratios.nunique() < 2:
+    with np.errstate(all="ignore"):
+        ratios = pd.Series(found / expected).round(10).dropna()
+    ratios = ratios[ratios != ratios.shift(-1)]
+    if len(ratios) < 2:
         return np.nan
     return float(np.corrcoef(ratios.rank(), np.arange(len(ratios)))[0, 1])
 

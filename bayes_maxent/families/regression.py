@@ -1,7 +1,8 @@
 """What models with a formula over rows share: reading it, scaling it, and profiles along it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +11,12 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data import formulas
-from bayes_maxent.data.columns import Kinds, Reader, label
-from bayes_maxent.data.design import INTERCEPT, Design
+from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.headers import folded
+from bayes_maxent.data.labels import label
+from bayes_maxent.data.numbers import plain_numbers
 from bayes_maxent.data.observations import COUNT, individuals, open_data
-from bayes_maxent.data.tables import Sources, folded
+from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Family
 from bayes_maxent.priors.feature_sets import (
@@ -27,31 +29,50 @@ from bayes_maxent.priors.feature_sets import (
 from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
 from bayes_maxent.priors.scaling import Spread, informative
 from bayes_maxent.spec import FormulaSpec
+from bayes_maxent.terms import formulas
+from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.products import INTERCEPT
 
 MOST_SHOWN = 12
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^row_?names?)$|[a-z]I[dD]$")
 
 
 def open_formula(
-    spec: FormulaSpec, sources: Sources, roles: Sequence[str] = (), not_features: Sequence[str] = ()
+    spec: FormulaSpec,
+    sources: Sources,
+    roles: Sequence[str] = (),
+    not_features: Callable[[Table], Iterable[str]] = lambda table: (),
 ) -> tuple[Reader, str, list[str]]:
     """The data, the features with `.` written out, and their columns. `roles` are other columns."""
     outcome, features = formulas.split_outcome(spec.formula)
     roles = [*filter(None, [outcome]), *roles]
-    named = formulas.usage(formulas.parse(formulas.expand_dot(features, ["_"]))).columns
-    reader = open_data(spec, sources, [*roles, *(name for name in named if name != "_")])
+    reader = open_data(spec, sources, [*roles, *formulas.named_columns(features)])
+    named = formulas.named_columns(features)
     if formulas.has_dot(features):
-        taken = set(map(folded, [*roles, *not_features, spec.weights or ""]))
-        features = formulas.expand_dot(
-            features, [n for n in reader.table.names if folded(n) not in taken]
-        )
-    used = formulas.usage(formulas.parse(features))
+        for name in named:
+            reader.table.column(name)  # a misspelled `- id` would leave id in
+        taken = set(map(folded, [*roles, *not_features(reader.table), spec.weights or ""]))
+        names = [name for name in reader.table.names if folded(name) not in taken]
+        features = formulas.expand_dot(features, names)
+    used = formulas.usage(features)
     if outcome and folded(outcome) in map(folded, used.columns):
         raise InputError(f"The formula has {outcome!r} on both sides.")
-    return (
-        Reader(reader.table, [*spec.categorical, *used.as_labels], used.as_numbers),
-        features,
-        list(used.columns),
+    reader = replace(
+        reader, categorical=[*spec.categorical, *used.only_labels], numeric=used.as_numbers
     )
+    _refuse_row_numbers(reader, [name for name in used.columns if name not in named])
+    return reader, features, list(used.columns)
+
+
+def _refuse_row_numbers(reader: Reader, names: list[str]) -> None:
+    """`.` would take an identifier that is a number for a measurement."""
+    for name in filter(_IDENTIFIER.search, names):
+        values = plain_numbers(reader.table.column(name))
+        if values is not None and not reader.is_listed(name) and not (values % 1 > 0).any():
+            raise InputError(
+                f"The formula's `.` includes {name!r}, which looks like an identifier. Write "
+                f"`. - {name}`, or to keep it, `. + {name}`."
+            )
 
 
 def required_outcome(spec: FormulaSpec) -> str:
@@ -123,7 +144,7 @@ class Scaled:
 
 def _constant_block(design: Design, rows: pd.DataFrame) -> list[str]:
     """Features that sum to one: the intercept, or all the indicators of a factor."""
-    if design.variables.get(INTERCEPT) == []:
+    if frozenset() in design.blocks:
         return [INTERCEPT]
     for block in dict.fromkeys(design.blocks):
         names = [
@@ -143,6 +164,15 @@ class Regression(Family):
     @property
     def inputs(self) -> Kinds:
         return self.design.inputs
+
+    def doubts(self, rows: pd.DataFrame) -> dict[str, int]:
+        counts = {}
+        for name in (name for name, levels in self.design.inputs.items() if levels is None):
+            low, high = self.rows[name].min(), self.rows[name].max()
+            margin = (high - low) / 4
+            doubt = f"{name} is far outside the fitted range, {low:g} to {high:g}"
+            counts[doubt] = int((~rows[name].between(low - margin, high + margin)).sum())
+        return counts
 
     @cached_property
     def features(self) -> Array:
@@ -180,7 +210,7 @@ class Regression(Family):
         """The values of a variable that has labels or is an indicator."""
         if name not in self._discrete:
             return None
-        return self.design.kinds[name] or [self.rows[name].min(), self.rows[name].max()]
+        return self.design.kinds[name] or np.unique(self.rows[name]).tolist()
 
     def setting(self, rows: pd.DataFrame, name: str, values: object) -> pd.DataFrame:
         return rows.assign(**{name: pd.Series(values, rows.index, self.rows[name].dtype)})
@@ -202,24 +232,34 @@ class Regression(Family):
             labels, columns=["variable", "value", "kind"]
         )
 
-    def contrasts(self, names: list[str], most_levels: int) -> Iterator["Contrast"]:
+    def contrasts(
+        self, names: list[str], most_levels: int, shift: Callable[[str], "Contrast"]
+    ) -> Iterator["Contrast"]:
         for name in names:
             if levels := self.levels(name):
                 for level in levels[1 : 1 + most_levels]:
-                    yield Contrast(self, name, levels[0], level)
+                    described = f"{label(level)} against {label(levels[0])}"
+                    yield Contrast(self, name, levels[0], level, described)
             else:
-                yield self._slope(name)
+                yield shift(name)
 
-    def _slope(self, name: str) -> "Contrast":
-        """A derivative; but across a step such as I(x > 3), a whole unit or one SD."""
-        values = self.rows[name]
-        if name not in formulas.usage(formulas.parse(self.design.formula)).steps:
-            half = 1e-5 * float(self.sample[name].std() or np.ptp(values))
-        elif (values % 1 == 0).all():
-            return Contrast(self, name, 0.0, 1.0, is_shift=True)
+    def slope(self, name: str) -> "Contrast":
+        """A derivative; but across a jump such as I(x > 3), a whole unit or one SD."""
+        values, sd = self.rows[name], float(self.sample[name].std())
+        if name not in self.design.usage.steps:
+            ends = np.array([-1e-5, 1e-5]) * (sd or np.ptp(values))
         else:
-            half = float(self.sample[name].std()) / 2
-        return Contrast(self, name, -half, half, is_shift=True)
+            ends = np.array([0, 1] if (values % 1 == 0).all() else [-sd / 2, sd / 2])
+        return Contrast(self, name, ends[0], ends[1], "per unit", True, np.ptp(ends))
+
+    def step(self, name: str) -> "Contrast":
+        """A round number near the variable's SD."""
+        values = self.rows[name]
+        sd = float(self.sample[name].std() or np.ptp(values))
+        unit = 10 ** np.floor(np.log10(sd))
+        size = min(unit * np.array([1, 2, 5, 10]), key=lambda size: abs(np.log(size / sd)))
+        size = max(size, 1) if (values % 1 == 0).all() else size
+        return Contrast(self, name, 0.0, size, f"+{size:g}", is_shift=True)
 
 
 @dataclass(frozen=True)
@@ -230,15 +270,9 @@ class Contrast:
     name: str
     before: Any
     after: Any
+    label: str
     is_shift: bool = False
-
-    @property
-    def label(self) -> str:
-        return "per unit" if self.is_shift else f"{label(self.after)} against {label(self.before)}"
-
-    @property
-    def size(self) -> float:
-        return self.after - self.before if self.is_shift else 1.0
+    per: float = 1.0  # what its effect is divided by
 
     def ends(self, rows: pd.DataFrame) -> tuple[list[int], list[Array]]:
         """The features that read the variable: their columns, and their values before and after."""

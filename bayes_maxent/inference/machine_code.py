@@ -4,26 +4,23 @@ PyMC is imported only to compile a structure that the cache lacks. The data arri
 so one function serves every data set, and chains call it without the GIL.
 """
 
+import ctypes
 import hashlib
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.whitening import Target
+from bayes_maxent.native.cache import DiskCache, give_pytensor_a_folder
 
 _DOUBLES = types.CPointer(types.double)
 _ARGUMENTS = (types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
-_SOURCES = ("inference/*.py", "likelihoods/*.py", "priors/prior.py")
 _REJECTED = 1  # nutpie counts a step with a positive status as a divergence
 
 _functions: dict[str, Any] = {}
@@ -46,20 +43,18 @@ class LogDensity:
                     del _to_compile[key]
         self.function = _functions[key]
 
-
-@cache
-def code_version() -> str:
-    """A cache must not outlive the code that it has linked in."""
-    package = Path(__file__).parents[1]
-    files = sorted(file for pattern in _SOURCES for file in package.glob(pattern))
-    libraries = f"{version('pymc')} {version('pytensor')}".encode()
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + libraries).hexdigest()
+    def __call__(self, position: Array) -> tuple[float, Array]:
+        """The value and gradient; the value is −∞ where the sampler would reject the position."""
+        arrays = np.array(position, float), np.zeros(len(position)), np.zeros(1)
+        pointers = (array.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for array in arrays)
+        status = self.function.ctypes(len(position), *pointers, self.data.ctypes.data)
+        return -np.inf if status else arrays[2][0], arrays[1]
 
 
 def _structure(target: Target, inputs: dict[str, Array]) -> str:
     kernels = [term.kernel.__name__ for term in target.likelihood.terms()]
     arrays = [(name, a.dtype.str, a.ndim) for name, a in inputs.items()]
-    facts = repr((code_version(), target.prior.family, kernels, arrays))
+    facts = repr((target.prior.family, kernels, arrays))
     return hashlib.sha256(facts.encode()).hexdigest()[:20]
 
 
@@ -80,20 +75,12 @@ def _c_function(key: str) -> Any:
             total += entry
         return 0 if np.isfinite(total) else _REJECTED
 
-    log_density.__qualname__ = f"log_density_{key}"  # a cache file of its own: jobs run at once
+    log_density.__qualname__ = f"log_density_{key}"
     function: Any = CFunc(log_density, (_ARGUMENTS, types.int64), {}, {})
-    function._cache = _Cache(log_density)
+    # The code never reads its modules, and loading them would import PyTensor.
+    function._cache = DiskCache(log_density.__qualname__, needs_modules=False)
     function.compile()
     return function
-
-
-class _Cache(FunctionCache):
-    """Leaves out the code's modules, which it never reads and Numba would import on loading."""
-
-    class _impl_class(CompileResultCacheImpl):  # noqa: N801
-        def reduce(self, result: Any) -> tuple[Any, ...]:
-            *code, _environments = super().reduce(result)
-            return (*code, ())
 
 
 def _evaluate(key: str, position: Array, data: Any) -> tuple[Array, Array]:
@@ -103,6 +90,7 @@ def _evaluate(key: str, position: Array, data: Any) -> tuple[Array, Array]:
 @overload(_evaluate, prefer_literal=True, strict=False)
 def _compile(key: Any, position: Any, data: Any) -> Any:
     """Numba calls this only when it has to compile."""
+    give_pytensor_a_folder()
     from bayes_maxent.inference.pymc_model import compiled_log_density
 
     target = _to_compile[key.literal_value]

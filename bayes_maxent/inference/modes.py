@@ -6,7 +6,7 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.inference.newton import Optimum, factorize, line_search, maximize, tolerance
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.likelihoods.base import Likelihood
-from bayes_maxent.likelihoods.fast_math import compiled
+from bayes_maxent.native.cache import compiled
 from bayes_maxent.priors.prior import INTERCEPTS, Prior
 
 

@@ -9,18 +9,23 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow as pa
+from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.sigutils import normalize_signature
 
 from bayes_maxent.arrays import Array, cores
+from bayes_maxent.errors import InputError
 from bayes_maxent.inference.machine_code import LogDensity
 from bayes_maxent.inference.whitening import Target
+from bayes_maxent.native.cache import DiskCache
 from bayes_maxent.progress import progress
 
 _EXPAND = "int64(uint64, uint64, CPointer(double), CPointer(double), voidptr)"
-_STATISTICS = ("diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_size")
+# From ArviZ's name for each to nutpie's.
+_STATISTICS = {name: name for name in ("diverging", "energy", "n_steps", "step_size")}
+_STATISTICS |= {"tree_depth": "depth", "reached_max_treedepth": "maxdepth_reached"}
 
 
 @dataclass(frozen=True)
@@ -62,16 +67,30 @@ def _keeping_position() -> Any:
             draw[j] = position[j]
         return 0
 
-    return numba.cfunc(_EXPAND, cache=True)(keep)
+    function: Any = CFunc(keep, normalize_signature(_EXPAND), {}, {})
+    function._cache = DiskCache("keep")
+    function.compile()
+    return function
 
 
 def _nutpie_model(target: Target, density: LogDensity) -> Any:
     """What `nutpie.compile_pymc_model` returns, which compiles anew in every process."""
-    size = sum(map(len, target.origin()))
+    # After a failed start nutpie's threads keep calling Python, and crash it as it exits.
+    sure = target.plausible_position(0)
+    if not np.isfinite(density(sure)[0]):
+        raise InputError(
+            "Sampling cannot start: the posterior's density is not finite at its mode."
+        )
+
+    def start(seed: int) -> Array:
+        position = target.plausible_position(seed)
+        return position if np.isfinite(density(position)[0]) else sure
+
+    size = len(sure)
     return import_module("nutpie.compile_pymc").CompiledPyMCModel(
         compiled_logp_func=density.function,
         compiled_expand_func=_keeping_position(),
-        initial_point_func=target.plausible_position,
+        initial_point_func=start,
         user_data=density.data,
         n_expanded=size,
         shape_info=(["position"], None, [(size,)]),
@@ -118,6 +137,6 @@ def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array
     positions = kept(draws, "position").reshape(settings.chains, settings.draws, -1)
     return (
         positions,
-        {name: kept(statistics, name) for name in _STATISTICS},
+        {name: kept(statistics, own) for name, own in _STATISTICS.items()},
         time.perf_counter() - start,
     )

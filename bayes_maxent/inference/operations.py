@@ -10,9 +10,8 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.inference.machine_code import code_version
 from bayes_maxent.likelihoods.base import Kernel
-from bayes_maxent.likelihoods.fast_math import compiled
+from bayes_maxent.native.cache import code_version, compiled
 
 
 class LogLikelihood(Op):

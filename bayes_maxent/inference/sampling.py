@@ -70,7 +70,7 @@ def _sample(target: Target, spec: SamplerSpec) -> Posterior:
             f"Pareto k was {drawn.pareto_k:.2f} and the effective size {drawn.effective_size:.0f}"
         )
         if drawn.is_reliable:
-            positions = drawn.positions.reshape(spec.chains, spec.draws, -1)
+            positions = drawn.positions[None]  # they are not chains, and have no R-hat
             posterior = _judge(
                 target,
                 positions,
@@ -112,7 +112,7 @@ def _by_nuts(target: Target, spec: SamplerSpec) -> Posterior:
             statistics,
             method="nuts",
             divergences=int(statistics["diverging"].sum()),
-            max_depth_reached=int(statistics["maxdepth_reached"].sum()),
+            max_depth_reached=int(statistics["reached_max_treedepth"].sum()),
             target_accept=settings.target_accept,
             attempts=attempt,
         )
@@ -147,8 +147,10 @@ def _judge(
     shared = None if shared is None else shared.reshape(chains, draws, -1)
     found = convergence(lam if shared is None else np.concatenate([lam, shared], axis=-1))
     found[1:] = np.minimum(found[1:], most_ess)
+    if chains == 1:
+        found[0] = np.nan
     facts |= {
-        "max_r_hat": found[0].max(),
+        "max_r_hat": found[0].max() if chains > 1 else None,
         "min_ess_bulk": found[1].min(),
         "min_ess_tail": found[2].min(),
     }

@@ -12,7 +12,7 @@ class Diagnostics(Frozen):
     method: str
     chains: int
     draws: int
-    max_r_hat: float
+    max_r_hat: float | None  # None where the draws are not chains
     min_ess_bulk: float
     min_ess_tail: float
     divergences: int = 0
@@ -24,7 +24,9 @@ class Diagnostics(Frozen):
 
     @property
     def is_mixed(self) -> bool:
-        return self.max_r_hat <= MAX_R_HAT and min(self.min_ess_bulk, self.min_ess_tail) >= MIN_ESS
+        return (self.max_r_hat or 1) <= MAX_R_HAT and min(
+            self.min_ess_bulk, self.min_ess_tail
+        ) >= MIN_ESS
 
     @property
     def is_saturated(self) -> bool:
@@ -36,13 +38,13 @@ class Diagnostics(Frozen):
 
     def problems(self) -> list[str]:
         """Each failed check in plain words, with its mend."""
-        ess = min(self.min_ess_bulk, self.min_ess_tail)
+        ess, r_hat = min(self.min_ess_bulk, self.min_ess_tail), self.max_r_hat or 1
         checks = {
             f"{counted(self.divergences, 'step')} of the sampler diverged, so it may have missed "
             "part of the posterior. Use fewer or lower-degree features, a support closer to the "
             "data, or a tighter prior.": self.divergences > 0,
-            f"The chains disagree (R-hat {self.max_r_hat:.3f}, above {MAX_R_HAT}). "
-            "Raise `sampler.draws`, or simplify the model.": not self.max_r_hat <= MAX_R_HAT,
+            f"The chains disagree (R-hat {r_hat:.3f}, above {MAX_R_HAT}). "
+            "Raise `sampler.draws`, or simplify the model.": not r_hat <= MAX_R_HAT,
             f"The draws are worth only {ess:.0f} independent ones, and intervals need {MIN_ESS}. "
             "Raise `sampler.draws`.": not ess >= MIN_ESS,
             f"{counted(self.max_depth_reached, 'draw')} hit the limit on tree depth. Remove nearly "

@@ -13,7 +13,8 @@ from scipy.special import softmax
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Kernel, Likelihood, Term
-from bayes_maxent.likelihoods.fast_math import compiled, exp
+from bayes_maxent.likelihoods.fast_math import exp
+from bayes_maxent.native.cache import compiled
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.likelihoods.fast_math import compiled, exp
+from bayes_maxent.likelihoods.fast_math import exp
+from bayes_maxent.native.cache import compiled
 
 
 @compiled

@@ -4,14 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic, overload
 
 from bayes_maxent.arrays import Array
+from bayes_maxent.native.cache import compiled
 
-# Not the full `fastmath`, which would assume that nothing is infinite.
-_FLAGS = {"reassoc", "contract", "arcp", "nsz"}
-compiled = njit(cache=True, nogil=True, fastmath=_FLAGS, error_model="numpy")
 _INLINE: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 _LN2_HIGH = 355 / 512  # has few enough digits that its multiples are exact

@@ -12,7 +12,8 @@ from scipy.linalg import block_diag
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.errors import InputError
-from bayes_maxent.likelihoods.fast_math import compiled, exp
+from bayes_maxent.likelihoods.fast_math import exp
+from bayes_maxent.native.cache import compiled
 
 MOST_SWEEPS = 512
 

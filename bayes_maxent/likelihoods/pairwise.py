@@ -9,9 +9,10 @@ from scipy.special import softmax
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.likelihoods.base import Likelihood, Term
-from bayes_maxent.likelihoods.fast_math import compiled, softmax_residuals
+from bayes_maxent.likelihoods.fast_math import softmax_residuals
 from bayes_maxent.likelihoods.networks import Network, exact_moments, unpack
 from bayes_maxent.likelihoods.softmax import blocked
+from bayes_maxent.native.cache import compiled
 
 
 def _reach(network: Network, step: Array) -> float:

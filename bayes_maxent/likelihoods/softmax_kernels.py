@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.likelihoods.fast_math import compiled, softmax_residuals
+from bayes_maxent.likelihoods.fast_math import softmax_residuals
+from bayes_maxent.native.cache import compiled
 
 
 @compiled

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.design import Design
 from bayes_maxent.errors import listing
 from bayes_maxent.priors.prior import Coordinates
 from bayes_maxent.priors.scaling import (
@@ -17,6 +16,7 @@ from bayes_maxent.priors.scaling import (
     orthonormalizer,
     unit_sizes,
 )
+from bayes_maxent.terms.design import Design
 
 
 @dataclass(frozen=True)
@@ -82,17 +82,20 @@ def spread_of_ordinary(design: Design, features: Array, weights: Array, spread: 
 
 
 def discrete_columns(design: Design, rows: pd.DataFrame) -> list[str]:
-    return [n for n, levels in design.kinds.items() if levels or is_two_valued(rows[n].to_numpy())]
+    return [
+        name
+        for name, levels in design.kinds.items()
+        if levels or name in design.usage.as_labels or is_two_valued(rows[name].to_numpy())
+    ]
 
 
 def redundancy_notices(design: Design, kept: Design, spread: Spread, where: str = "") -> list[str]:
     """Say which features were left out, and why."""
     is_flat = dict(zip(design.names, spread.sd <= spread.noise, strict=True))
-    dropped = [name for name in design.names if name not in kept.variables]
-    read = {column for columns in design.variables.values() for column in columns}
+    dropped = [name for name in design.names if name not in kept.term_of]
     groups = {
         "constant": [name for name in dropped if is_flat[name]]
-        + [c for c in design.kinds if c not in read],
+        + [c for c in design.kinds if c not in design.inputs],
         "collinear with earlier features": [name for name in dropped if not is_flat[name]],
     }
     return [

@@ -144,3 +144,10 @@ def _cell_root(features: Array) -> Array:
     keys = ((features - features[0]) / np.where(ranges > 0, ranges, 1) * mix).sum(axis=1)
     cells = features[np.unique(keys, return_index=True)[1]]
     return 2**0.5 * (cells - cells.mean(axis=0))
+
+
+def spanned(features: Array, candidates: Array) -> Array:
+    """For each column of `candidates`: whether it is a combination of the features."""
+    scaled = features / np.maximum(np.abs(features).max(axis=0), 1e-300)
+    residuals = candidates - scaled @ np.linalg.lstsq(scaled, candidates)[0]
+    return np.abs(residuals).max(axis=0) <= 1e-7 * np.abs(candidates).max(axis=0)

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from bayes_maxent.analysis.loo import GOOD_K
 from bayes_maxent.analysis.sensitivity import SENSITIVE
 from bayes_maxent.errors import counted, listing
 from bayes_maxent.fit import Fit
@@ -17,6 +16,13 @@ _SURPRISING = 0.01
 
 def posterior_predictive(fit: Fit, prob: float) -> Block:
     table = fit.predictive_check("posterior", prob)
+    table = table[~table.pop("fitted")]
+    if table.empty:
+        finding = (
+            "There is nothing to check: the model has a parameter for every share that could be "
+            "compared, so it matches them all whether or not it is right."
+        )
+        return Block("Posterior predictive check", finding)
     odd = table["statistic"][~table["p"].between(_SURPRISING, 1 - _SURPRISING)]
     finding = "Data simulated from the fit resemble the real data in every statistic below."
     if len(odd):
@@ -25,7 +31,7 @@ def posterior_predictive(fit: Fit, prob: float) -> Block:
             "features if these matter to you."
         )
     reading = (
-        "Most of these statistics are not ones that the model was made to match. A dot at either "
+        "The model was not made to match these statistics. A dot at either "
         "edge is one that it fails to reproduce."
     )
     return Block(
@@ -39,7 +45,7 @@ def posterior_predictive(fit: Fit, prob: float) -> Block:
 
 
 def prior_predictive(fit: Fit, prob: float) -> Block:
-    table = fit.predictive_check("prior", prob)
+    table = fit.predictive_check("prior", prob).drop(columns="fitted")
     inside = int(table["p"].between(_SURPRISING, 1 - _SURPRISING).sum())
     finding = (
         f"Before seeing the data, the prior allowed for {inside} of "
@@ -78,11 +84,15 @@ def cross_validation(fit: Fit, prob: float) -> Block:
     )
     reading = (
         "Each individual is left out in turn (PSIS-LOO); use the figure to compare models. The "
-        f"plot has Pareto k for the most influential rows: above {GOOD_K}, check the row for "
-        "errors."
+        f"plot has Pareto k for the most influential rows: above {loo.good_k:.2g}, check the "
+        "row for errors."
     )
     images = (
-        [charts.scatter(k.index + 1, k, ("row, among those fitted", "Pareto k"), {"limit": GOOD_K})]
+        [
+            charts.scatter(
+                k.index + 1, k, ("row, among those fitted", "Pareto k"), {"limit": loo.good_k}
+            )
+        ]
         if len(k)
         else []
     )

@@ -114,31 +114,12 @@ def convergence(table: pd.DataFrame, prob: float) -> Block:
     )
 
 
-def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
-    scaled = table.copy()
-    scaled.loc[:, "ml":"upper"] = 100 * table.loc[:, "ml":"upper"].mul(
-        table["typical_change"], axis=0
-    )
-    largest = scaled[best_estimate(table)].abs().sort_values(ascending=False).index
-    sentences = []
-    for _, row in table.loc[largest].drop_duplicates("variable").head(3).iterrows():
-        is_unit = row["change"] == "per unit"
-        step = (
-            10.0 ** np.floor(np.log10(2 * row["typical_change"]))
-            if is_unit and row["typical_change"]
-            else 1.0
-        )
-        cause = (
-            f"Raising {row['variable']} by {step:g}"
-            if is_unit
-            else f"Having {row['variable']} = {row['change']}"
-        )
-        sentences.append(
-            f"{cause} goes with a change in {row['response']} of "
-            f"{with_interval(row, prob, 100 * step)} percentage points."
-        )
-    scaled["change"] = scaled["change"].replace("per unit", "+1 SD")
-    shown = _strongest(scaled)
+def step_effects(table: pd.DataFrame, prob: float) -> Block:
+    points = table.copy()
+    points.loc[:, "ml":"upper"] *= 100
+    largest = points[best_estimate(table)].abs().sort_values(ascending=False).index
+    leading = points.loc[largest].drop_duplicates("variable").head(3)
+    shown = _strongest(points)
     labels = [f"{v} ({c})" for v, c in zip(shown["variable"], shown["change"], strict=True)]
     if table["response"].nunique() > 1:
         labels = [
@@ -146,17 +127,45 @@ def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
             for r, label in zip(shown["response"], labels, strict=True)
         ]
     reading = (
-        "The change in probability, averaged over the data's rows, for up to 12 of the most "
-        "influential variables. The plot scales each slope to one standard deviation of its "
-        "variable; the table gives it per unit. These are associations, not causes."
+        "The change in the predicted probability when every row's variable takes the stated step, "
+        "averaged over the rows, for up to 12 of the most influential variables. Each step is a "
+        "round number near the variable's SD. These are associations, not causes."
     )
     return Block(
-        "Average marginal effects",
-        " ".join(sentences),
+        "Effects of a step",
+        " ".join(_step_sentence(row, prob) for _, row in leading.iterrows()),
         reading,
         [charts.intervals(shown, labels, "change in probability (percentage points)")],
-        readable(table.drop(columns="typical_change"), prob),
+        readable(table, prob),
     )
+
+
+def _step_sentence(row: pd.Series, prob: float) -> str:
+    variable, response, change = row["variable"], row["response"], row["change"]
+    size = f"{with_interval(row, prob)} percentage points"
+    if " against " in change:
+        return f"Having {variable} = {change} goes with a change in {response} of {size}."
+    turns = row[["peak", "trough"]].dropna().sort_values()
+    if turns.empty:
+        return f"Raising {variable} by {change[1:]} goes with a change in {response} of {size}."
+    course = ", then ".join(
+        f"{'rises' if kind == 'peak' else 'falls'} until about {number(place)}"
+        for kind, place in turns.items()
+    )
+    return (
+        f"Along {variable}, {response} {course} and then "
+        f"{'falls' if turns.index[-1] == 'peak' else 'rises'}, so no one slope describes it. "
+        f"Raising every row's {variable} by {change[1:]} changes it by {size} on average."
+    )
+
+
+def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
+    reading = (
+        "The slope of the probability per unit, or its difference between levels, averaged over "
+        "the rows. Where a curve bends, a whole step differs from its slope."
+    )
+    shown = readable(table.drop(columns="typical_change"), prob)
+    return Block("Average marginal effects", reading=reading, table=shown)
 
 
 def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
@@ -354,6 +363,7 @@ PRESENTERS: dict[str, Presenter] = {
         entropy,
         moments,
         convergence,
+        step_effects,
         marginal_effects,
         odds_ratios,
         response_curves,

@@ -12,7 +12,7 @@ from bayes_maxent.reporting.html import write_page
 
 def report(result: Fit | Calibration | Study, path: PathLike, prob: float = 0.9) -> None:
     """Write a page that works offline. `prob` is the probability of a fit's intervals."""
-    check_output(path, result.inputs if isinstance(result, Fit) else ())
+    check_output(path, result.inputs if isinstance(result, Fit) else (), ".html")
     with style():
         if isinstance(result, Fit):
             contents = fit_page(result, result.estimates(prob).prob)

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_maxent.fit import Fit
+from bayes_maxent.inference.importance import MAX_PARETO_K
 from bayes_maxent.inference.verdict import MAX_R_HAT, MIN_ESS
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, Image, number
@@ -29,6 +30,8 @@ def sampling_blocks(fit: Fit) -> list[Block]:
         if len(summary) <= _MOST_TRACED
         else f" Shown are the {_MOST_TRACED} parameters with the lowest ESS."
     )
+    if found.method == "importance":
+        return [_importance(fit)]
     names = {f"x{j}": short(summary.index[j], 40) for j in worst}
     tree = _tree(fit, worst)
     facts = {
@@ -40,13 +43,9 @@ def sampling_blocks(fit: Fit) -> list[Block]:
         "divergences (none allowed)": found.divergences,
         "draws at the depth limit (at most 1%)": found.max_depth_reached,
         "target acceptance": found.target_accept,
-        "Pareto k of the importance weights": found.pareto_k,
         "runs, retries included": found.attempts,
         "precision of the likelihood": found.precision,
     }
-    table = pd.DataFrame(
-        [(k, number(v)) for k, v in facts.items() if v is not None], columns=["check", "value"]
-    )
 
     def each(plot: Callable[..., Any], x: str, y: str, **options: Any) -> list[Image]:
         return [
@@ -55,7 +54,7 @@ def sampling_blocks(fit: Fit) -> list[Block]:
         ]
 
     blocks = [
-        Block("Diagnostics", fit.verdict, table=table, is_problem=not found.ok),
+        Block("Diagnostics", fit.verdict, table=_facts(facts), is_problem=not found.ok),
         Block(
             "Trace",
             reading="One colour a chain. They should overlap as a band of noise, with no trend."
@@ -114,6 +113,28 @@ def sampling_blocks(fit: Fit) -> list[Block]:
             )
         )
     return blocks
+
+
+def _facts(facts: dict[str, Any]) -> pd.DataFrame:
+    stated = [(name, number(value)) for name, value in facts.items() if value is not None]
+    return pd.DataFrame(stated, columns=["check", "value"])
+
+
+def _importance(fit: Fit) -> Block:
+    found = fit.diagnostics
+    assert found is not None
+    facts = {
+        "draws": found.chains * found.draws,
+        f"Pareto k of the weights (below {MAX_PARETO_K})": found.pareto_k,
+        f"smallest bulk ESS (at least {MIN_ESS})": found.min_ess_bulk,
+        f"smallest tail ESS (at least {MIN_ESS})": found.min_ess_tail,
+        "precision of the likelihood": found.precision,
+    }
+    reading = (
+        "The draws come from a normal approximation, and are resampled by their weights under "
+        "the exact posterior. They are not chains, so they have no trace and no R-hat."
+    )
+    return Block("Importance sampling", fit.verdict, reading, table=_facts(facts))
 
 
 def _tree(fit: Fit, columns: Any) -> xr.DataTree:

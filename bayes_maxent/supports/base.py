@@ -11,16 +11,16 @@ from scipy.special import softmax
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Kinds, Reader
-from bayes_maxent.data.design import Design
 from bayes_maxent.errors import InputError
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.likelihoods.densities import Density, Points
+from bayes_maxent.terms.design import Design
 
 
 class Support(Frozen, ABC):
     kinds: Kinds
     base: Design | None = None
-    design: Design = Design(formula="1", kinds={}, learned={}, variables={})
+    design: Design = Design()
 
     @property
     @abstractmethod

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.inference.newton import line_search, maximize
@@ -16,6 +15,7 @@ from bayes_maxent.priors.feature_sets import FeatureSet, redundancy_notices
 from bayes_maxent.priors.scaling import Spread, informative, inverse_root
 from bayes_maxent.supports.base import Support
 from bayes_maxent.supports.unbounded import Unbounded
+from bayes_maxent.terms.design import Design
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ def with_features[S: Support](
     design = Design.learn(
         f"{formula} + 1", support.nodes if rows is None else rows
     ).without_intercept()
-    nodes = support.replace(design=design).features
+    support = support.replace(design=design)
+    if isinstance(support, Unbounded):  # its few nodes cannot tell what is constant
+        support.require_closed_form()
+    nodes = support.features
     spread = Spread.of(nodes, np.ones(len(nodes)))
     kept = design.keeping([design.names[j] for j in informative(spread, design.blocks)])
     if not kept.names:

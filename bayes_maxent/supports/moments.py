@@ -3,23 +3,23 @@
 import numpy as np
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data import formulas
-from bayes_maxent.data.design import Design
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.supports.base import Support
+from bayes_maxent.terms import formulas
+from bayes_maxent.terms.design import Design
 
 
 def refuse_learning(features: str) -> None:
-    if formulas.usage(formulas.parse(features)).learns:
+    if learning := formulas.usage(features).learning:
         raise InputError(
-            f"Without data, the formula cannot use {listing(sorted(formulas.LEARNING))}, which "
-            "learn from it. Write the features out, such as x + I(x**2)."
+            f"Without data, the formula cannot use {listing(learning)}, which is "
+            "learned from it. Write the features out, such as x + I(x**2)."
         )
 
 
 def stated_means(moments: dict[str, float], features: str, support: Support) -> Array:
     refuse_learning(features)
-    every = Design.learn(support.design.formula, support.nodes).without_intercept()
+    every = Design.learn(f"{features} + 1", support.nodes).without_intercept()
     names, means = {formulas.squeezed(name): name for name in every.names}, {}
     for typed, mean in moments.items():
         if formulas.squeezed(typed) not in names:

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent import limits
-from bayes_maxent.data import formulas
 from bayes_maxent.data.columns import Reader, kinds_of
-from bayes_maxent.data.design import Design
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.spec import Domain
@@ -16,6 +14,9 @@ from bayes_maxent.supports.base import Support
 from bayes_maxent.supports.grid import Grid
 from bayes_maxent.supports.states import StateTable
 from bayes_maxent.supports.unbounded import Unbounded
+from bayes_maxent.terms import formulas
+from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.expressions import Usage, quoted
 
 type AnySupport = Grid | Unbounded | StateTable
 
@@ -28,25 +29,25 @@ def read_support(
     categorical: list[str],
 ) -> AnySupport:
     """The support, which knows which columns the features read but not yet the features."""
-    used = formulas.usage(formulas.parse(features))
+    used = formulas.usage(features)
     if not used.columns:
         raise InputError("The formula has no features.")
-    labels = [*categorical, *used.as_labels]
+    labels = [*categorical, *used.only_labels]
     support: AnySupport
     if isinstance(stated, str):
         table = sources.table("support", stated, used.columns)
-        base = formulas.quoted(base) if base and table.has(base) else base
-        named = used + _base_usage(base)
+        base = quoted(base) if base and table.has(base) else base
+        named = Usage.of([used, _base_usage(base)])
         support = _from_table(Reader(table, labels), list(named.columns))
     else:
-        base = formulas.quoted(base) if base in stated else base
-        named = used + _base_usage(base)
+        base = quoted(base) if base in stated else base
+        named = Usage.of([used, _base_usage(base)])
         if absent := [name for name in named.columns if name not in stated]:
             raise InputError(
                 f"`support` does not list {absent[0]!r}. {suggestion(absent[0], stated)}"
             )
         support = _from_domains(stated, labels, named.constants)
-    placeholder = support.design.model_copy(update={"kinds": dict.fromkeys(used.columns)})
+    placeholder = Design(kinds=dict.fromkeys(used.columns))
     support = support.replace(design=placeholder)
     if base is None:
         return support
@@ -57,8 +58,8 @@ def read_support(
     return support
 
 
-def _base_usage(base: str | None) -> formulas.Usage:
-    return formulas.usage(formulas.parse(f"I({base})")) if base else formulas.Usage()
+def _base_usage(base: str | None) -> Usage:
+    return formulas.usage(f"I({base})") if base else Usage()
 
 
 def _from_table(reader: Reader, needed: list[str]) -> StateTable:

@@ -57,13 +57,18 @@ class Unbounded(Support):
         unit = np.sign(self.unit) * np.where(sizes > 0, sizes, 1)
         return self.replace(origin=origin.tolist(), unit=unit.tolist())
 
-    def not_normalizable(self) -> InputError:
+    def _no_closed_form(self) -> InputError:
         return InputError(
-            f"The features {listing(self.design.names)} cannot be normalized with "
-            f"{self.describe()}. Unbounded supports take x and I(x**2) on the real line (the "
-            "Gaussian) or x on a half-line (the exponential). Write poly(x, 2) if x is far from "
-            "0. Otherwise state finite bounds."
+            f"With {self.describe()}, Z has no closed form for the features "
+            f"{listing(self.design.names)}. State finite bounds, well beyond the data. Unbounded "
+            "supports take only x and I(x**2) on the real line (the Gaussian), or x on a "
+            "half-line (the exponential); write poly(x, 2) if x is far from 0."
         )
+
+    def require_closed_form(self) -> None:
+        """A step or a kink may lie beyond every probe, so the formula must have none."""
+        if self.design.usage.steps or self.design.usage.kinks or not len(self._forms):
+            raise self._no_closed_form()
 
     @cached_property
     def _forms(self) -> Array:
@@ -74,13 +79,13 @@ class Unbounded(Support):
         monomials = y[:, rows[used]] * y[:, columns[used]]
         features, near = self.design.matrix(self._rows(self._probes)), slice(len(y) // 3)
         if not np.isfinite(features).all():
-            raise self.not_normalizable()
+            raise self._no_closed_form()
         coefficients = np.linalg.lstsq(monomials[near], features[near])[0]
         noise = (
             1e-9 * np.abs(monomials).max(axis=1, keepdims=True) * np.abs(coefficients).max(axis=0)
         )
         if (np.abs(monomials @ coefficients - features) > noise).any():
-            raise self.not_normalizable()
+            raise self._no_closed_form()
         coefficients[np.abs(coefficients) < 1e-14 * np.abs(coefficients).max(axis=0)] = 0
         forms = np.zeros((features.shape[1], y.shape[1], y.shape[1]))
         forms[:, rows[used], columns[used]] = coefficients.T
@@ -118,7 +123,10 @@ class Unbounded(Support):
             else block_diag(0, -np.eye(size - 1))
         )
         if (fallback := with_energy(standard)) is None:
-            raise self.not_normalizable()
+            raise InputError(
+                f"The features {listing(self.design.names)} cannot be normalized with "
+                f"{self.describe()}: Z is infinite at every λ. Add I(x**2), or state finite bounds."
+            )
         moments = np.append(1, np.linalg.lstsq(design, (target - forms[:, 0]) / scales)[0])
         mean, second = moments[1:size], moments.reshape(size, size)[1:, 1:]
         is_full = len(target) == (size - 1 if self.is_half_line else size * (size + 1) // 2 - 1)

@@ -1,27 +1,26 @@
 """What the Snakefile needs to know about a project's folder."""
 
 import hashlib
-import os
-import shlex
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
-from bayes_maxent.errors import InputError
+from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.model_file import input_files
 from bayes_maxent.workflow import SNAKEFILE
 
-_PROGRAM = [sys.executable, "-m", "bayes_maxent"]
 _PACKAGE = Path(__file__).parents[1]
+_SUFFIXES = (".yaml", ".yml")
+_NO_BRACES = str.maketrans("{}", "()")  # Snakemake would take them for wildcards
 
 
-def command(wildcards: Any, threads: int) -> str:
+def command(wildcards: Any, threads: int) -> list[str]:
     """Because it takes `threads`, Snakemake does not rerun a rule when this changes."""
-    return f"BAYES_MAXENT_CORES={threads} {shlex.join(_PROGRAM)}"
+    return [sys.executable, "-m", "bayes_maxent", "--cores", str(threads)]
 
 
 @dataclass(frozen=True)
@@ -33,23 +32,23 @@ class Project:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        chosen = config.get("calibrate")
+        chosen = config.get("calibrate")  # Snakemake makes a number of a name such as 2020
+        names = chosen if isinstance(chosen, list) else str(chosen).split(",")
         return cls(
             str(config.get("models", "models")),
             str(config.get("reports", "reports")),
             int(config.get("replications", 200)),
-            chosen.split(",") if isinstance(chosen, str) else chosen,
+            None if chosen is None else [str(name).strip().translate(_NO_BRACES) for name in names],
         )
 
     @cached_property
     def _files(self) -> dict[str, Path]:
-        found = sorted(
-            p for p in Path(self.models).glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml")
-        )
-        files = {path.stem: path for path in found}
-        if len(files) < len(found):
-            twin = next(path for path in found if files[path.stem] != path)
-            raise InputError(f"{twin} and {files[twin.stem]} would share one report. Rename one.")
+        files: dict[str, Path] = {}
+        for path in sorted(Path(self.models).glob("[!.]*")):
+            if path.suffix.lower() in _SUFFIXES:
+                twin = files.setdefault(path.stem.translate(_NO_BRACES), path)
+                if twin != path:
+                    raise InputError(f"{twin} and {path} would share one report. Rename one.")
         return files
 
     @property
@@ -58,6 +57,10 @@ class Project:
 
     @property
     def calibrated(self) -> list[str]:
+        for name in self.to_calibrate or ():
+            if name not in self.names:
+                hint = suggestion(name, self.names)
+                raise InputError(f"There is no model {name!r} to calibrate. {hint}")
         return self.to_calibrate or self.names
 
     @property
@@ -78,11 +81,30 @@ class Project:
 
     def fingerprint(self, name: str) -> str:
         """Changes with the model file, the content of its data, or the code that fits it."""
-        return _digest(self._inputs(name)) + self.code_version(with_reporting=False)
+        return _digest(self._inputs(name)) + _code_version(with_reporting=False)
 
-    def code_version(self, with_reporting: bool = True) -> str:
-        sources = sorted(p for p in _PACKAGE.rglob("*") if p.suffix in (".py", ".html"))
-        return _digest([p for p in sources if with_reporting or p.parent.name != "reporting"])
+    def code_version(self) -> str:
+        return _code_version(with_reporting=True)
+
+    def settings_version(self, *settings: object) -> str:
+        """A fingerprint of the code, and of whatever else a step depends on."""
+        return hashlib.sha256(repr((self.code_version(), settings)).encode()).hexdigest()[:16]
+
+    def trigger(self, output: str, fingerprint: str) -> str:
+        """An input that is newer than `output` exactly if that has another fingerprint.
+
+        Each step leaves its fingerprint beside its output, so it survives a copy of the project.
+        Snakemake's own records would not.
+        """
+        from snakemake.io import ancient
+
+        path = Path(".snakemake", "triggers", hashlib.sha256(output.encode()).hexdigest()[:16])
+        stored = Path(self.reports, f"{output}.fingerprint")
+        is_current = stored.is_file() and stored.read_text().strip() == fingerprint
+        if not (is_current and path.exists()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(fingerprint + " is due" * (not is_current))
+        return ancient(str(path)) if is_current else str(path)
 
     def memory_mb(self, name: str) -> int:
         return 2000 + 4 * sum(file.stat().st_size for file in self._inputs(name)) // 2**20
@@ -104,8 +126,14 @@ class Project:
                     )
                     break
         subprocess.run(
-            [*_PROGRAM, "index", "-o", f"{self.reports}/index.html", "--", *self.names], check=False
+            [*command(None, 1), "index", "-o", f"{self.reports}/index.html", "--", *self.names],
+            check=False,
         )
+
+
+def _code_version(with_reporting: bool) -> str:
+    sources = sorted(p for p in _PACKAGE.rglob("*") if p.suffix in (".py", ".html"))
+    return _digest([p for p in sources if with_reporting or p.parent.name != "reporting"])
 
 
 def _digest(files: list[Path]) -> str:
@@ -130,8 +158,10 @@ def start_project(folder: Path) -> None:
     shutil.copytree(starter / "profiles", folder / "profiles", dirs_exist_ok=True)
 
 
-def run_pipeline(options: list[str]) -> NoReturn:
+def run_pipeline(options: list[str]) -> None:
     """Run the packaged workflow, on all cores unless the options say otherwise."""
+    from snakemake.cli import main
+
     is_plain = not any(
         o.startswith(("-d", "--directory", "--config", "-C", "-h", "--help")) for o in options
     )
@@ -147,4 +177,4 @@ def run_pipeline(options: list[str]) -> NoReturn:
         "--keep-going",
         "--rerun-incomplete",
     ]
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *defaults, *options])
+    main([*defaults, *options])

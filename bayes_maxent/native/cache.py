@@ -1,0 +1,87 @@
+"""Compiled functions on disk.
+
+Numba's own cache is stamped with one source file, so it would keep a function whose callee has
+changed. Two processes can also race for its index. Here a folder belongs to one version of all
+the compiled code, and each entry is one file that appears whole.
+"""
+
+import hashlib
+import os
+import pickle
+import platform
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from bayes_maxent.files import replacing
+
+_PACKAGE = Path(__file__).parents[1]
+_COMPILED_SOURCES = ("inference/*.py", "likelihoods/*.py", "native/*.py", "priors/*.py")
+# Not the full `fastmath`, which would assume that nothing is infinite.
+_FLAGS = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@cache
+def code_version() -> str:
+    """Changes with anything that goes into the machine code."""
+    files = sorted(file for pattern in _COMPILED_SOURCES for file in _PACKAGE.glob(pattern))
+    libraries = [platform.python_version(), *map(version, ("numba", "numpy", "pymc", "pytensor"))]
+    contents = b"".join(map(Path.read_bytes, files)) + repr(libraries).encode()
+    return hashlib.sha256(contents).hexdigest()[:16]
+
+
+class DiskCache(NullCache):
+    """Where it cannot write, each process compiles for itself."""
+
+    def __init__(self, name: str, needs_modules: bool = True) -> None:
+        self._name, self._needs_modules = name, needs_modules
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        home = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()
+        key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()[:16]
+        return Path(home, "bayes-maxent", code_version(), f"{self._name}-{key}")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        try:
+            contents = pickle.loads(self._path(signature, context.codegen()).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        return CompileResult._rebuild(context, *contents)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses mean nothing in another process
+            return
+        *code, modules = result._reduce()
+        with suppress(OSError), replacing(self._path(signature, result.codegen)) as draft:
+            draft.write_bytes(dumps((*code, modules if self._needs_modules else ())))
+
+
+def compiled[F: Callable[..., Any]](function: F) -> F:
+    """Compile on first use.
+
+    A caller always gets its own copy. Otherwise the linker would pick whichever copy was loaded
+    first, and as they round differently, a first run would give other draws than later ones.
+    """
+    options: Any = {"nogil": True, "fastmath": _FLAGS, "error_model": "numpy", "forceinline": True}
+    dispatcher = numba.njit(**options)(function)
+    dispatcher._cache = DiskCache(f"{function.__module__}.{function.__name__}")
+    return dispatcher
+
+
+def give_pytensor_a_folder() -> None:
+    """PyTensor cannot be imported without one to write to. Its own is in the home folder."""
+    flags = os.environ.get("PYTENSOR_FLAGS", "")
+    if not os.access(Path.home(), os.W_OK) and "compiledir" not in flags:
+        folder = tempfile.mkdtemp(prefix="bayes-maxent-")
+        os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={folder},{flags}"
