@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayes_maxent.comparison import compare
+    from bayes_maxent.api import Choice, Logistic, Maxent, Model, Pairwise, Presence
     from bayes_maxent.distribution import MaxentDistribution
     from bayes_maxent.errors import InputError
-    from bayes_maxent.fit import Fit, FitWarning, load
-    from bayes_maxent.models import Choice, Logistic, Maxent, Model, Pairwise, Presence
     from bayes_maxent.reporting.pages import report
+    from bayes_maxent.results.comparison import compare
+    from bayes_maxent.results.fit import Fit, FitWarning, load
 
     __version__: str
 
@@ -31,11 +31,11 @@ __all__ = [
 
 # Names load on first use, so that `--help` and `predict` never wait for PyMC.
 _HOMES = {
-    "compare": "comparison",
+    "compare": "results.comparison",
     "MaxentDistribution": "distribution",
     "InputError": "errors",
     "report": "reporting.pages",
-    **dict.fromkeys(["Fit", "FitWarning", "load"], "fit"),
+    **dict.fromkeys(["Fit", "FitWarning", "load"], "results.fit"),
 }
 
 
@@ -44,7 +44,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("bayes-maxent")
     if name not in __all__:
         raise AttributeError(f"module 'bayes_maxent' has no attribute {name!r}")
-    return getattr(import_module(f"bayes_maxent.{_HOMES.get(name, 'models')}"), name)
+    return getattr(import_module(f"bayes_maxent.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,7 @@ import typer
 from bayes_maxent.errors import InputError, listing
 
 if TYPE_CHECKING:
-    from bayes_maxent.fit import Fit
+    from bayes_maxent.results.fit import Fit
 
 app = typer.Typer(
     help="Maximum-entropy models: the NUTS posterior beside MAP and maximum likelihood.",
@@ -45,7 +45,7 @@ def _load(path: Path, output: Path | None = None, suffix: str = ".csv") -> "Fit"
     from dataclasses import replace
 
     from bayes_maxent.files import check_output
-    from bayes_maxent.fit import load
+    from bayes_maxent.results.fit import load
 
     if output:
         check_output(output, [path], suffix)
@@ -77,8 +77,8 @@ def _options(
 @app.command()
 def fit(model_file: ModelFile, output: Output) -> None:
     """Fit a model, save it, and print the verdict and the estimates."""
+    from bayes_maxent.api import Model
     from bayes_maxent.files import check_output
-    from bayes_maxent.models import Model
 
     model = Model.from_file(model_file)
     check_output(output, model.files(), ".nc")
@@ -171,8 +171,8 @@ def compare(
     output: OptionalOutput = None,
 ) -> None:
     """Rank fits to the same data by leave-one-out cross-validation."""
-    from bayes_maxent import comparison
     from bayes_maxent.data.export import write_csv
+    from bayes_maxent.results import comparison
 
     namings = (
         [p.stem for p in fit_files],
@@ -208,8 +208,8 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0)] = 1,
 ) -> None:
     """Draw a data set from a fit's posterior, or at a given λ."""
+    from bayes_maxent.api import Model
     from bayes_maxent.data.export import write_csv
-    from bayes_maxent.models import Model
 
     try:
         values = {
@@ -238,8 +238,8 @@ def calibrate(
     ] = 1.0,
 ) -> None:
     """Check by simulation that a model's intervals cover, and write an HTML page."""
+    from bayes_maxent.api import Model
     from bayes_maxent.files import check_output
-    from bayes_maxent.models import Model
     from bayes_maxent.reporting import pages
 
     model = Model.from_file(model_file)
@@ -256,7 +256,7 @@ def calibrate(
 @app.command()
 def study(output: Output, replications: Annotated[int, typer.Option(min=5)] = 200) -> None:
     """Compare the Monte Carlo and exact generative fits by simulation, and write an HTML page."""
-    from bayes_maxent.analysis.study import run_study
+    from bayes_maxent.checks.study import run_study
     from bayes_maxent.files import check_output
     from bayes_maxent.reporting import pages
 

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.errors import InputError
-from bayes_maxent.supports.quadrature import gauss_legendre
+from bayes_maxent.families.density.supports.quadrature import gauss_legendre
 
 _ORDER = 16
 _LOG_Z_ERROR = 1e-5

@@ -9,12 +9,10 @@ from importlib.metadata import version
 import numpy as np
 import xarray as xr
 
-from bayes_maxent import storage
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.observations import column_hash
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.families.base import Family, Prepared
-from bayes_maxent.fit import Fit
 from bayes_maxent.inference.default_prior import widened
 from bayes_maxent.inference.existence import Divergence, maximum_likelihood
 from bayes_maxent.inference.modes import posterior_mode
@@ -22,7 +20,9 @@ from bayes_maxent.inference.newton import Optimum
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior, prior_draws, sample
 from bayes_maxent.inference.whitening import Target
-from bayes_maxent.record import MaximumLikelihood, Record
+from bayes_maxent.results import storage
+from bayes_maxent.results.fit import Fit
+from bayes_maxent.results.record import MaximumLikelihood, Record
 
 _PRIOR_DRAWS = 200
 _LIBRARIES = (

@@ -14,7 +14,7 @@ from arviz_stats.base import array_stats
 from scipy.stats import norm
 
 import bayes_maxent as bm
-from bayes_maxent.families import presence_features
+from bayes_maxent.families.presence import features as presence_features
 from benchmarks.timing import BAYES_MAXENT, OUTPUT, Run, timed
 from benchmarks.workloads import USUAL, workload
 

@@ -8,8 +8,8 @@ from conftest import DIE, data, example, interval
 from scipy.special import expit, logsumexp
 
 import bayes_maxent as bm
-from bayes_maxent.analysis.loo import Loo
-from bayes_maxent.analysis.study import run_study
+from bayes_maxent.checks.loo import Loo
+from bayes_maxent.checks.study import run_study
 
 
 @pytest.mark.parametrize(

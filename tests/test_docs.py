@@ -11,7 +11,7 @@ import bayes_maxent as bm
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.filterwarnings("error::bayes_maxent.fit.FitWarning")
+@pytest.mark.filterwarnings("error::bayes_maxent.results.fit.FitWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page(page, tmp_path, monkeypatch):
     text, names = page.read_text(encoding="utf-8"), {}

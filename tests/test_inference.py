@@ -14,9 +14,9 @@ from scipy.special import expit, log_expit, softmax
 
 import bayes_maxent as bm
 from bayes_maxent import fitting
-from bayes_maxent.inference import machine_code
 from bayes_maxent.inference.convergence import convergence
 from bayes_maxent.inference.verdict import Diagnostics
+from bayes_maxent.native import c_function as machine_code
 
 
 def test_r_hat_and_ess_equal_arviz(rng):

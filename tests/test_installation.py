@@ -50,7 +50,7 @@ def test_without_any_cache_and_in_an_old_code_page_a_fit_gives_the_same_draws(tm
 def test_a_sampler_that_cannot_start_raises_and_the_process_ends_cleanly():
     script = f"""
 import numpy, bayes_maxent as bm
-from bayes_maxent.inference import nuts
+from bayes_maxent.native import nuts
 run = nuts._nutpie_model
 class Lost:
     def __init__(self, target): self.origin = target.origin

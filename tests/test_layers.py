@@ -12,7 +12,7 @@ from rasterio import warp
 from scipy import stats
 
 import bayes_maxent as bm
-from bayes_maxent.families.presence_validation import boyce
+from bayes_maxent.families.presence.validation import boyce
 from bayes_maxent.model_file import input_files
 
 DEGREES = rasterio.Affine(0.1, 0, 10, 0, -0.1, 2)

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.metrics import roc_auc_score
 
 import bayes_maxent as bm
-from bayes_maxent.families.presence_validation import auc
+from bayes_maxent.families.presence.validation import auc
 
 LINEAR = {"features": ["linear"], "sampler": POINT}
 GRID = rasterio.Affine(1000, 0, 400_000, 0, -1000, 5_100_000)

@@ -8,7 +8,16 @@ from bayes_maxent.spec import Spec
 if TYPE_CHECKING:
     from bayes_maxent.families.base import Family
 
+_FOLDERS = {
+    "logistic": "regression",
+    "choice": "regression",
+    "maxent": "density",
+    "generative": "density",
+    "pairwise": "network",
+    "presence": "presence",
+}
+
 
 def family_of(spec: Spec) -> type["Family"]:
     name = "generative" if getattr(spec, "generative", None) == "exact" else spec.model
-    return getattr(import_module(f"{__name__}.{name}"), name.capitalize())
+    return getattr(import_module(f"{__name__}.{_FOLDERS[name]}.{name}"), name.capitalize())

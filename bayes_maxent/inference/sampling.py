@@ -8,11 +8,11 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.convergence import convergence
 from bayes_maxent.inference.importance import resample
-from bayes_maxent.inference.nuts import Settings, run_nuts
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.inference.whitening import Target
 from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.native.nuts import Settings, run_nuts
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import SamplerSpec
 

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from bayes_maxent.analysis.sensitivity import SENSITIVE
+from bayes_maxent.checks.sensitivity import SENSITIVE
 from bayes_maxent.errors import counted, listing
-from bayes_maxent.fit import Fit
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, number, readable, with_interval
 from bayes_maxent.reporting.findings import Presenter
+from bayes_maxent.results.fit import Fit
 
 _SURPRISING = 0.01
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from bayes_maxent.analysis.calibration import RANKS, Calibration
-from bayes_maxent.analysis.study import FITS, Study
+from bayes_maxent.checks.calibration import RANKS, Calibration
+from bayes_maxent.checks.study import FITS, Study
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, Image, Section, number
 from bayes_maxent.reporting.canvas import BLUE, GREY, image, panel, short

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.errors import InputError, listing
-from bayes_maxent.fit import Fit
 from bayes_maxent.model_file import to_yaml
 from bayes_maxent.reporting import charts, checks, findings
 from bayes_maxent.reporting.blocks import Block, Section, number, readable
 from bayes_maxent.reporting.sampling import sampling_blocks
+from bayes_maxent.results.fit import Fit
 
 _APART = 0.5  # posterior SDs
 

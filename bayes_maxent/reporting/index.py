@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bayes_maxent.comparison import compare, conclusion, obstacle
 from bayes_maxent.errors import InputError, counted, listing
-from bayes_maxent.fit import Fit, load
 from bayes_maxent.reporting.blocks import Block, Section
 from bayes_maxent.reporting.html import write_page
+from bayes_maxent.results.comparison import compare, conclusion, obstacle
+from bayes_maxent.results.fit import Fit, load
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """One self-contained HTML page for a fit, a calibration or a study."""
 
-from bayes_maxent.analysis.calibration import Calibration
-from bayes_maxent.analysis.study import Study
+from bayes_maxent.checks.calibration import Calibration
+from bayes_maxent.checks.study import Study
 from bayes_maxent.files import PathLike, check_output
-from bayes_maxent.fit import Fit
 from bayes_maxent.reporting.canvas import style
 from bayes_maxent.reporting.experiments import calibration_page, study_page
 from bayes_maxent.reporting.fit_report import fit_page
 from bayes_maxent.reporting.html import write_page
+from bayes_maxent.results.fit import Fit
 
 
 def report(result: Fit | Calibration | Study, path: PathLike, prob: float = 0.9) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_maxent.fit import Fit
 from bayes_maxent.inference.importance import MAX_PARETO_K
 from bayes_maxent.inference.verdict import MAX_R_HAT, MIN_ESS
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, Image, number
 from bayes_maxent.reporting.canvas import BLUE, PANEL, RED, image, short
+from bayes_maxent.results.fit import Fit
 
 _MOST_TRACED = 4
 _MOST_PAIRED = 4

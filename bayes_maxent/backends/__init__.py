@@ -1,0 +1,1 @@
+"""Two ways to sample one posterior: the plain PyMC model, and its fused form."""

@@ -1,0 +1,139 @@
+"""What the maxent and the exact generative model share: densities on a stated support."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.observations import COUNT, complete, refuse_codes, with_counts
+from bayes_maxent.families.base import Family
+from bayes_maxent.families.density.supports.base import Support
+from bayes_maxent.families.density.supports.reading import AnySupport, rows_on
+from bayes_maxent.families.density.supports.states import StateTable
+from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.spec import Spec
+from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.spread import spanned
+
+LOG_Z_ERROR = 0.01  # the most that quadrature may move the log-likelihood
+
+
+def observations(
+    support: Support, reader: Reader, spec: Spec, more: dict[str, Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Complete rows, with `more` columns, that keep all of the support's labels, seen or not."""
+    needed = {*support.design.kinds, *(support.base.kinds if support.base else ())}
+    located = rows_on(support, reader)
+    located = located[[name for name in located if name in needed or reader.table.has(name)]]
+    located = with_counts(located, reader, spec.weights)
+    if support.is_continuous and spec.missing is None:
+        refuse_codes(reader, located)
+    rows, notices = complete(located.assign(**more)[[*located.columns[:-1], *more, COUNT]])
+    labels = {name: levels for name, levels in support.kinds.items() if levels and name in rows}
+    return rows.assign(**{n: rows[n].cat.set_categories(v) for n, v in labels.items()}), notices
+
+
+class OnSupport(Family):
+    """A family with a support. A table of states is saved beside the data."""
+
+    support: AnySupport
+
+    @property
+    def approximates_z(self) -> bool:
+        return self.support.is_continuous
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        own = {"support": self.support.states} if isinstance(self.support, StateTable) else {}
+        return super().tables() | own
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
+        if "support" in tables:
+            state = state | {"support": state["support"] | {"states": tables["support"]}}
+        return super().restore(state, tables)
+
+
+def log_density(support: Support, centre: Array, lams: Array) -> Callable[[Array], Array]:
+    """A function from rows of `terms` to (rows, rows of `lams`)."""
+    log_z = support.in_user_units(centre).normalizers(lams)[0]
+
+    def evaluate(terms: Array) -> Array:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return (terms[:, 1:] - centre) @ lams.T - log_z + terms[:, :1]
+
+    return evaluate
+
+
+def terms(support: Support, rows: pd.DataFrame) -> Array:
+    """For each state: the log of the base measure, then the features."""
+    return np.column_stack([support.log_base(rows), support.design.matrix(rows)])
+
+
+def marginals(
+    support: Support, estimates: Estimates, lams: Array, rows: pd.DataFrame
+) -> pd.DataFrame:
+    """Each variable's distribution beside the data's. `lams` follow the rows of the stack."""
+    names = [name for name in support.kinds if name in support.design.kinds or support.kinds[name]]
+    tables = []
+    for name in names if isinstance(support, StateTable) else support.kinds:
+        values, heights = support.marginal(name, lams)
+        is_density = support.is_continuous and name not in getattr(support, "values", {})
+        table = estimates.summarize(heights)
+        table["observed"] = (
+            _observed(rows, name, values, is_density) if name in rows and len(rows) else np.nan
+        )
+        kind = "density" if is_density else "probability"
+        tables.append(labelled(table, variable=name, value=values.astype(object), kind=kind))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _observed(rows: pd.DataFrame, name: str, values: Array, is_density: bool) -> Array:
+    shares = rows[COUNT] / rows[COUNT].sum()
+    if not is_density:
+        return shares.groupby(rows[name].to_numpy()).sum().reindex(values, fill_value=0).to_numpy()
+    bins = int(np.clip(3 * rows[COUNT].sum() ** (1 / 3), 5, 50))
+    half_step = (values[1] - values[0]) / 2
+    per_bin = -(-len(values) // bins)
+    edges = np.append(values[::per_bin] - half_step, values[-1] + half_step)
+    heights = np.histogram(rows[name], edges, weights=shares)[0] / np.diff(edges)
+    return np.repeat(heights, per_bin)[: len(values)]
+
+
+def shape_statistics(rows: pd.DataFrame, names: list[str], prefix: str = "") -> dict[str, float]:
+    """Of individuals: quantiles and shape for numbers, and shares for labels."""
+    found: dict[str, float] = {}
+    for name in names[:4]:
+        column = rows[name]
+        if column.dtype == "category":
+            shares = column.value_counts(normalize=True, sort=False).head(6)
+            found |= {
+                f"{prefix}share of {name} = {level}": share for level, share in shares.items()
+            }
+            continue
+        low, middle, high = column.quantile([0.05, 0.5, 0.95])
+        measures = {"mean": column.mean(), "SD": column.std(), "skewness": column.skew()}
+        measures |= {"5th percentile": low, "median": middle, "95th percentile": high}
+        measures |= {"minimum": column.min(), "maximum": column.max()}
+        found |= {f"{prefix}{measure} of {name}": value for measure, value in measures.items()}
+    return found
+
+
+def fitted_statistics(design: Design, states: pd.DataFrame, names: list[str]) -> list[str]:
+    """Those of `shape_statistics` that a density with these features is bound to match."""
+    states, fitted = states.sample(min(len(states), 5000), random_state=0), list[str]()
+    features = np.column_stack([np.ones(len(states)), design.matrix(states)])
+    for name in names[:4]:
+        column = states[name]
+        if (
+            column.nunique() <= features.shape[1]
+            and spanned(features, pd.get_dummies(column).to_numpy(float)).all()
+        ):
+            fitted += shape_statistics(states, [name])
+        elif column.dtype != "category":
+            deviations = (column - column.mean()).to_numpy()[:, None]
+            degree = np.logical_and.accumulate(spanned(features, deviations ** [1, 2, 3])).sum()
+            fitted += [f"{measure} of {name}" for measure in ("mean", "SD", "skewness")[:degree]]
+    return fitted

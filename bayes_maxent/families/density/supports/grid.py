@@ -1,0 +1,199 @@
+"""Products of listed values and finite intervals, with quadrature that refines itself."""
+
+import math
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, slices
+from bayes_maxent.data.columns import Reader
+from bayes_maxent.errors import listing
+from bayes_maxent.families.density.supports.base import Support
+from bayes_maxent.families.density.supports.quadrature import gauss_legendre
+
+_ORDERS = {1: 16, 2: 12, 3: 8}  # Gauss–Legendre nodes in a panel, by number of intervals
+_METROPOLIS_ROUNDS = 6
+
+
+class Grid(Support):
+    values: dict[str, list[float] | list[str]]
+    edges: dict[str, list[float]]  # of each interval's panels
+
+    @property
+    def is_continuous(self) -> bool:
+        return bool(self.edges)
+
+    def describe(self) -> str:
+        listed = [f"{name} in {{{listing(map(_short, v))}}}" for name, v in self.values.items()]
+        return ", ".join(
+            listed + [f"{name} in [{e[0]:g}, {e[-1]:g}]" for name, e in self.edges.items()]
+        )
+
+    @cached_property
+    def _axes(self) -> dict[str, tuple[Array, Array]]:
+        """Points and weights along each variable."""
+        axes = {name: (np.array(v), np.ones(len(v))) for name, v in self.values.items()}
+        for name, edges in self.edges.items():
+            axes[name] = gauss_legendre(edges, _ORDERS[len(self.edges)])
+        return {name: axes[name] for name in self.kinds}
+
+    @cached_property
+    def _positions(self) -> dict[str, Array]:
+        """For each variable, every node's place along its axis."""
+        shape = [len(points) for points, _ in self._axes.values()]
+        limits.require(
+            math.prod(shape),
+            limits.STATES,
+            "states or nodes in the support",
+            "Use fewer variables or values, or intervals closer to the data.",
+        )
+        return dict(
+            zip(self.kinds, np.indices(shape, np.int32).reshape(len(shape), -1), strict=True)
+        )
+
+    @cached_property
+    def nodes(self) -> pd.DataFrame:
+        columns = {
+            name: pd.Categorical.from_codes(at, levels)
+            if (levels := self.kinds[name])
+            else self._axes[name][0][at]
+            for name, at in self._positions.items()
+        }
+        return pd.DataFrame(columns)
+
+    @property
+    def log_volumes(self) -> Array:
+        return np.sum(
+            [np.log(self._axes[name][1])[at] for name, at in self._positions.items()], axis=0
+        )
+
+    def locate(self, reader: Reader) -> tuple[pd.DataFrame, dict[str, Array]]:
+        rows, outside = reader.read_as(self.kinds)
+        for name, edges in self.edges.items():
+            outside[name] = ((rows[name] < edges[0]) | (rows[name] > edges[-1])).to_numpy()
+        for name, values in self.values.items():
+            if self.kinds[name] is None:
+                listed, given = np.array(values), rows[name].to_numpy()
+                nearest = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, given)]
+                # 0.3 and 3 × 0.1 are the same state, also in single precision.
+                rounding = np.minimum(2e-7 * np.abs(listed).max(), 1e-3 * np.diff(listed).min())
+                outside[name] = np.abs(given - nearest) > rounding
+                rows[name] = np.where(outside[name] | np.isnan(given), given, nearest)
+        return rows, outside
+
+    def with_edges(self, name: str, more: Array) -> Self:
+        edges = np.array(self.edges[name])
+        more = np.unique(more[(more > edges[0]) & (more < edges[-1])])
+        nearest = np.abs(more[:, None] - edges).min(axis=1, initial=np.inf)
+        merged = np.union1d(edges, more[nearest > 1e-12 * np.abs(more)])
+        return self.replace(edges=self.edges | {name: merged.tolist()})
+
+    def near(self, rows: pd.DataFrame) -> Self:
+        """Panels that end where the data do, if the interval is far wider than they are."""
+        grid = self
+        for name, edges in self.edges.items():
+            low, high = rows[name].min(), rows[name].max()
+            if 0 < high - low < (edges[-1] - edges[0]) / 3:
+                grid = grid.with_edges(name, low + (high - low) * np.array([-1, 0, 0.5, 1, 2]))
+        return grid
+
+    @cached_property
+    def _checks(self) -> dict[str, Self]:
+        """For each interval, a grid with its panels halved, and graded toward both ends."""
+        checks = {}
+        for name, listed in self.edges.items():
+            edges, grading = np.array(listed), 0.5 ** np.array([3, 6, 10, 15])
+            ends = [
+                edges[0] + (edges[1] - edges[0]) * grading,
+                edges[-1] - (edges[-1] - edges[-2]) * grading,
+            ]
+            checks[name] = self.with_edges(
+                name, np.concatenate([(edges[:-1] + edges[1:]) / 2, *ends])
+            )
+        return checks
+
+    def _panel_log_masses(self, name: str, edges: Array, lams: Array) -> Array:
+        """Unnormalized, as (panels between `edges`, rows of `lams`)."""
+        panel = (
+            np.searchsorted(edges, self._axes[name][0], side="right").clip(1, len(edges) - 1) - 1
+        )
+        shape = [len(points) for points, _ in self._axes.values()]
+        others = tuple(axis for axis, other in enumerate(self.kinds) if other != name)
+        found = []
+        for part in slices(len(lams), len(self.nodes)):
+            energies = self.features @ lams[part].T + self.log_weights[:, None]
+            top = energies.max(axis=0)
+            along = np.exp(energies - top).reshape(*shape, -1).sum(axis=others)
+            totals = np.add.reduceat(along, np.searchsorted(panel, np.arange(len(edges) - 1)))
+            found.append(np.log(totals + 1e-300) + top)
+        return np.hstack(found)
+
+    def refined(self, lams: Array, tolerance: float) -> Self | None:
+        if not self.edges:
+            return None
+        # On a large grid, the draws that lie furthest out stand for the rest.
+        distances = (((lams - lams.mean(axis=0)) / (lams.std(axis=0) + 1e-300)) ** 2).sum(axis=1)
+        lams = lams[np.argsort(-distances)[: max(50, 10_000_000 // len(self.nodes))]]
+        sizes = self.masses(lams[:1])[:, 0] @ np.abs(self.features)
+        tolerance = max(tolerance / len(self.edges), 1e-13, 4e-15 * (np.abs(lams) @ sizes).max())
+        grid = self
+        for name, check in self._checks.items():
+            edges = np.array(self.edges[name])
+            coarse, fine = (g._panel_log_masses(name, edges, lams) for g in (self, check))
+            log_z = logsumexp(np.maximum(coarse, fine), axis=0)
+            errors = np.abs(np.exp(coarse - log_z) - np.exp(fine - log_z))
+            if errors.sum(axis=0).max() > tolerance:
+                is_poor = errors.max(axis=1) > max(tolerance / len(errors), errors.max() / 100)
+                grid = grid.with_edges(name, (edges[:-1] + edges[1:])[is_poor] / 2)
+        if grid is self:
+            return None
+        return grid if grid.edges != self.edges else self
+
+    def draw(self, lam: Array, n: int, rng: np.random.Generator) -> pd.DataFrame:
+        """Propose uniformly within a node's cell; Metropolis steps then correct to the density."""
+        if not self.edges:
+            return super().draw(lam, n, rng)
+        chosen = rng.choice(len(self.nodes), _METROPOLIS_ROUNDS * n, p=self.masses(lam[None])[:, 0])
+        proposals = self.nodes.iloc[chosen].reset_index(drop=True)
+        for name, edges in self.edges.items():
+            widths, at = self._axes[name][1], self._positions[name][chosen]
+            points = edges[0] + np.cumsum(widths)[at] - widths[at] * rng.random(len(at))
+            proposals[name] = points.clip(edges[0], edges[-1])
+        log_ratios = (self.design.matrix(proposals) - self.features[chosen]) @ lam
+        log_ratios += self.log_base(proposals) - (self.log_weights - self.log_volumes)[chosen]
+        current = np.arange(n)
+        for proposed in np.arange(n, len(chosen)).reshape(-1, n):
+            accept = -rng.exponential(size=n) < log_ratios[proposed] - log_ratios[current]
+            current = np.where(accept, proposed, current)
+        return proposals.iloc[current].reset_index(drop=True)
+
+    def marginal(self, name: str, lams: Array) -> tuple[Array, Array]:
+        if name not in self.edges:
+            return super().marginal(name, lams)
+        points, mass = super().marginal(name, lams[-1:])
+        low, high = points[
+            np.searchsorted(np.cumsum(mass), [1e-5, 1 - 1e-5]).clip(0, len(points) - 1)
+        ]
+        margin, edges = 0.15 * (high - low), self.edges[name]
+        low, high = max(low - margin, edges[0]), min(high + margin, edges[-1])
+        count = 200 if len(self.edges) == 1 else 60
+        points = low + (high - low) * (np.arange(count) + 0.5) / count
+        others = self._positions[name] == 0
+        rows = self.nodes[others].iloc[np.tile(np.arange(others.sum()), count)]
+        rows = rows.assign(**{name: np.repeat(points, others.sum())})
+        log_weights = np.tile(self.log_volumes[others], count) - np.log(self._axes[name][1][0])
+        features, log_weights = self.design.matrix(rows), log_weights + self.log_base(rows)
+        densities = []
+        for part in slices(len(lams), max(len(rows), len(self.nodes))):
+            log_z = logsumexp(self.features @ lams[part].T + self.log_weights[:, None], axis=0)
+            values = np.exp(features @ lams[part].T + log_weights[:, None] - log_z)
+            densities.append(values.reshape(count, others.sum(), -1).sum(axis=1))
+        return points, np.hstack(densities)
+
+
+def _short(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:g}"

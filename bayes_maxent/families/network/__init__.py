@@ -1,0 +1,1 @@
+"""Pairwise models of discrete variables."""

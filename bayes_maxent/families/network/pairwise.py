@@ -1,0 +1,365 @@
+"""Pairwise maxent on discrete variables: Ising and Potts networks."""
+
+import itertools
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import helmert
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, threaded
+from bayes_maxent.data.columns import Kinds, kinds_of
+from bayes_maxent.data.observations import COUNT, open_data
+from bayes_maxent.data.tables import Sources
+from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.families.base import (
+    Family,
+    Parameter,
+    Predictor,
+    Prepared,
+    Simulator,
+    Statistics,
+    Target,
+)
+from bayes_maxent.families.estimates import Estimates, interval, labelled
+from bayes_maxent.families.network import summaries as network_summaries
+from bayes_maxent.families.network.variables import read_variables
+from bayes_maxent.inference.default_prior import balanced_size, crowds_network, regression_prior
+from bayes_maxent.inference.problem import Problem
+from bayes_maxent.likelihoods.base import Likelihood, Tempered
+from bayes_maxent.likelihoods.elementwise import exponential
+from bayes_maxent.likelihoods.networks import Network
+from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
+from bayes_maxent.spec import PairwiseSpec, PriorSpec
+
+type Method = Literal["exact", "pseudo"]
+
+# Tempering halves the data's weight, so that a wide prior would inflate twice as much.
+_TEMPERED_PRIOR = PriorSpec(family="student-t", scale=1)
+_NAMES = {"exact": "the exact likelihood", "pseudo": "the ½-tempered pseudo-likelihood"}
+
+
+class Pairwise(Family):
+    spec: PairwiseSpec
+    levels: dict[str, list[str]]
+    sampled_by: Method
+    estimated_by: Method  # ML and MAP
+
+    @classmethod
+    def prepare(cls, spec: PairwiseSpec, sources: Sources) -> Prepared:
+        rows, notices = read_variables(spec, open_data(spec, sources, spec.variables or []))
+        levels = {name: kind for name, kind in kinds_of(rows).items() if kind}
+        family = cls._of(spec, rows, levels)
+        states, counts = family._states(rows), rows[COUNT].to_numpy()
+        network = family._working_network(states, counts)
+        coordinates = Coordinates(
+            network.conversion(family.network),
+            np.where(network.pairs[0] == 0, INTERCEPTS, 0),
+            blocks=np.ravel_multi_index(
+                tuple(network.owners[network.pairs] + 1), (len(levels) + 1,) * 2
+            ),
+            subject=(
+                "each coupling as a log odds ratio (for binary variables, J in zero-one coding)"
+            ),
+            intercepts="the fields as log-odds at the variables' means",
+        )
+
+        def likelihood_by(method: Method) -> Likelihood:
+            if method == "exact":
+                return ExactPairwise.of(network, states, counts)
+            return Tempered(PseudoPairwise.of(network, states, counts), 0.5)
+
+        # Each variable is in effect regressed on the others.
+        likelihood, slopes = likelihood_by(family.sampled_by), len(network.owners) - 2
+        size = float(np.mean([balanced_size(np.bincount(column, counts)) for column in states.T]))
+        ample = _TEMPERED_PRIOR if family.sampled_by == "pseudo" else None
+        problem = Problem(
+            likelihood,
+            coordinates,
+            regression_prior(
+                spec.prior, coordinates, likelihood, crowds_network(slopes, size), ample
+            ),
+            np.zeros(network.pairs.shape[1]),
+            exact=None if family.sampled_by == family.estimated_by else likelihood_by("exact"),
+            diverging=family._with_empty_cells(states),
+            has_posterior=family.sampled_by == "pseudo"
+            or network.states <= limits.EXACT_POSTERIOR_STATES,
+        )
+        if not problem.has_posterior:
+            notices.append(
+                "There is no posterior: with the exact likelihood, NUTS runs up to 2^24 states"
+            )
+        return Prepared(family, problem, [*notices, family._method()])
+
+    @classmethod
+    def _of(
+        cls, spec: PairwiseSpec, rows: pd.DataFrame, levels: dict[str, list[str]]
+    ) -> "Pairwise":
+        sizes = [len(own) if len(own) > 2 else 1 for own in levels.values()]
+        parameters = sum(sizes) + (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
+        limits.require(parameters, limits.PARAMETERS, "parameters", "Name fewer `variables`.")
+        states = Network(tuple(np.empty((len(own), 0)) for own in levels.values())).states
+        if spec.likelihood == "exact":
+            limits.require(
+                states,
+                limits.EXACT_ESTIMATE_STATES,
+                "states for the exact likelihood",
+                "Use `likelihood: pseudo`.",
+            )
+
+        def method(most_states: int) -> Method:
+            automatic: Method = "exact" if states <= most_states else "pseudo"
+            return automatic if spec.likelihood == "auto" else spec.likelihood
+
+        return cls(
+            spec=spec,
+            rows=rows,
+            levels=levels,
+            sampled_by=method(limits.EXACT_POSTERIOR_STATES),
+            estimated_by=method(limits.EXACT_ESTIMATE_STATES),
+        )
+
+    @classmethod
+    def for_simulation(cls, spec: PairwiseSpec, sources: Sources, names: list[str]) -> Family:
+        """Without data, the variables are binary, and named by the spec or by the parameters."""
+        if spec.data or "data" in sources.given:
+            return super().for_simulation(spec, sources, names)
+        found = [v.strip() for name in names for v in re.sub(r"^[hJ]\[|\]$", "", name).split(",")]
+        labels = ["-1", "1"] if spec.coding == "plus-minus" else ["0", "1"]
+        return cls._of(
+            spec, pd.DataFrame({COUNT: []}), dict.fromkeys(spec.variables or found, labels)
+        )
+
+    @property
+    def _low(self) -> float:
+        return -1.0 if self.spec.coding == "plus-minus" else 0.0
+
+    @cached_property
+    def network(self) -> Network:
+        """In the codes that are reported: the stated coding, and the zero-sum gauge for Potts."""
+        binary = np.array([[self._low], [1.0]])
+        return Network(
+            tuple(binary if len(own) == 2 else np.eye(len(own)) for own in self.levels.values())
+        )
+
+    def _working_network(self, states: Array, counts: Array) -> Network:
+        """Codes that favour no label: any two levels are one unit apart, around the data's mean."""
+        codes = []
+        for reported, column in zip(self.network.codes, states.T, strict=True):
+            contrasts = -helmert(len(reported)).T
+            if self.spec.prior.autoscale:
+                codes.append(
+                    (contrasts - np.average(contrasts[column], axis=0, weights=counts)) / 2**0.5
+                )
+            else:
+                codes.append(reported if len(reported) == 2 else contrasts)
+        return Network(tuple(codes))
+
+    def _states(self, rows: pd.DataFrame) -> Array:
+        return np.column_stack([rows[name].cat.codes for name in self.levels])
+
+    def _with_empty_cells(self, states: Array) -> tuple[int, ...]:
+        """A pair of labels that never occurs proves that ML does not exist."""
+        cells = Network(tuple(np.eye(len(own)) for own in self.levels.values()))
+        indicators = cells.encode(np.unique(states, axis=0))
+        entry = np.searchsorted(self.network.owners, cells.owners)
+        is_potts = np.append([len(own) > 2 for own in self.levels.values()], False)[cells.owners]
+        entry += is_potts * (np.arange(len(entry)) - np.searchsorted(cells.owners, cells.owners))
+        first, second = entry[cells.pairs[:, (indicators.T @ indicators)[tuple(cells.pairs)] == 0]]
+        places = self.network.matrix(np.arange(self.network.pairs.shape[1], dtype=float))
+        return tuple(np.unique(places[first, second]).astype(int).tolist())
+
+    def _method(self) -> str:
+        if self.sampled_by == self.estimated_by:
+            return f"This fit uses {_NAMES[self.sampled_by]}"
+        return f"The posterior uses {_NAMES['pseudo']}; ML and MAP use {_NAMES['exact']}"
+
+    @cached_property
+    def _entries(self) -> Array:
+        """A name for each entry of the code vector."""
+        names = (
+            [name] if len(own) == 2 else [f"{name}={k}" for k in own]
+            for name, own in self.levels.items()
+        )
+        return np.array(["", *itertools.chain(*names)], dtype=object)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [
+            Parameter(f"J[{a},{b}]" if a else f"h[{b}]")
+            for a, b in self._entries[self.network.pairs].T
+        ]
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.estimated_by == "exact"
+
+    @property
+    def _has_z(self) -> bool:
+        return self.network.states <= limits.EXACT_ESTIMATE_STATES
+
+    def description(self) -> str:
+        kind = "An Ising" if set(self.network.levels) == {2} else "A Potts"
+        size = (
+            f"{counted(len(self.levels), 'variable')}, fitted to "
+            f"{counted(self.n or 0, 'observation')}"
+        )
+        return f"{kind} network of {size} by {_NAMES[self.sampled_by]}."
+
+    def equation(self) -> str:
+        binary = [f"{name} = {own[1]}" for name, own in self.levels.items() if len(own) == 2]
+        low = "−1" if self.spec.coding == "plus-minus" else "0"
+        codings = [f"s = 1 for {listing(binary, 3)}, else {low}"] * bool(binary)
+        codings += ["indicators in the zero-sum gauge for three labels or more"] * (
+            len(binary) < len(self.levels)
+        )
+        return f"P(s) = exp(Σ hᵢ sᵢ + Σ Jᵢⱼ sᵢ sⱼ) / Z,  {'; '.join(codings)}"
+
+    def quantities(self) -> list[str]:
+        return [
+            *["item_edges"] * (self._scored is not None),
+            "edges",
+            *["entropy"] * self._has_z,
+            "replicated",
+        ]
+
+    @property
+    def inputs(self) -> Kinds:
+        return dict(self.levels)
+
+    def _affordable(self, estimates: Estimates) -> Estimates:
+        """Each draw needs its own Z."""
+        return estimates.thinned(max(200, 2**34 // self.network.states))
+
+    def _log_probability(self, lams: Array) -> Callable[[Array], Array]:
+        log_z = np.array([value for value, _ in network_summaries.normalizers(self.network, lams)])
+        return lambda states: self.network.energies(states, lams) - log_z
+
+    def predictor(self, estimates: Estimates) -> Predictor:
+        if not self._has_z:
+            raise InputError(
+                "The probability of a state needs Z, which is computed up to 2^30 states. Use "
+                "`simulate`."
+            )
+        estimates = self._affordable(estimates)
+        log_probability = self._log_probability(estimates.stack)
+
+        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+            states = self._states(rows)
+            return estimates.summarize_rows(
+                lambda part: exponential(log_probability(states[part])), len(rows)
+            )
+
+        return predict
+
+    def target(self) -> Target:
+        return Target(f"configurations by {_NAMES[self.sampled_by]}", list(self.levels))
+
+    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        states = self._states(self.rows)
+        if self.sampled_by == "exact":
+            log_probability = self._log_probability(lams)
+            return lambda units: log_probability(states[units])
+        return lambda units: (
+            0.5 * network_summaries.log_pseudo_likelihood(self.network, states[units], lams)
+        )
+
+    @property
+    def loo_draws(self) -> int:
+        return (
+            1000
+            if self.sampled_by == "pseudo" or self.network.states > 2**20
+            else super().loo_draws
+        )
+
+    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
+        if n is None and self.rows.empty:
+            raise InputError("Say how many rows to simulate: this model has no data.")
+        return super().template(n, most, rng) if n is None else pd.DataFrame({COUNT: np.ones(n)})
+
+    def simulator(self, template: pd.DataFrame) -> Simulator:
+        def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
+            columns = zip(
+                self.levels.items(), self.network.draw(lam, len(template), rng).T, strict=True
+            )
+            return pd.DataFrame(
+                {name: pd.Categorical.from_codes(codes, own) for (name, own), codes in columns}
+            )
+
+        return simulate
+
+    @property
+    def replications(self) -> int:
+        return 200 if self.network.states <= 2**24 else 40
+
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
+        def of(rows: pd.DataFrame) -> dict[str, float]:
+            active = pd.Series((self._states(rows) > 0).sum(axis=1))
+            shape = {
+                "mean": active.mean(),
+                "SD": active.std(),
+                "skewness": active.skew(),
+                "kurtosis": active.kurt(),
+            }
+            found = {
+                f"{name} of the number of active units": value for name, value in shape.items()
+            }
+            return found | {"share of distinct rows": len(rows.drop_duplicates()) / len(rows)}
+
+        # With two variables, the pair is the whole table.
+        return Statistics(of, list(of(template))[: 2 if len(self.levels) > 2 else None])
+
+    def edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
+        """Each coupling, with the probability of its sign and of exceeding the threshold."""
+        threshold = self.spec.threshold if threshold is None else threshold
+        return network_summaries.edge_table(self.network, self._entries, estimates, threshold)
+
+    @cached_property
+    def _scored(self) -> Network | None:
+        """Each variable as one score over the coding's range, if its labels have an order."""
+        scores = []
+        for own in self.levels.values():
+            values = np.arange(2) if len(own) == 2 else pd.to_numeric(own, errors="coerce")
+            if not (np.isfinite(values).all() and np.ptp(values)):
+                return None
+            scores.append(np.interp(values, [values.min(), values.max()], [self._low, 1])[:, None])
+        return Network(tuple(scores)) if max(self.network.levels) > 2 else None
+
+    def item_edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
+        """As `edges`, for the linear trend in each pair of variables' couplings."""
+        assert self._scored is not None
+        threshold = self.spec.threshold if threshold is None else threshold
+        trends = estimates.mapped(self.network.conversion(self._scored))
+        names = np.array(["", *self.levels], dtype=object)
+        return network_summaries.edge_table(self._scored, names, trends, threshold)
+
+    def entropy(self, estimates: Estimates) -> pd.DataFrame:
+        """The entropy, and the multi-information: what the couplings take from it. In nats."""
+        estimates = self._affordable(estimates.thinned(1000))
+        is_shrunk = self.spec.prior.family in ("horseshoe", "learned")
+        values = network_summaries.entropies(self.network, estimates.stack, debias=not is_shrunk)
+        table = estimates.summarize(values).assign(
+            corrected=not is_shrunk and len(estimates.draws) > 0
+        )
+        return labelled(table, quantity=["entropy", "multi-information"])
+
+    def replicated(self, estimates: Estimates) -> pd.DataFrame:
+        """Means, correlations and activity in the data, beside data sets simulated from the fit."""
+        rows = self.template(None, 20_000, np.random.default_rng(0))
+        measure, labels = network_summaries.collective_statistics(self.levels)
+        lams = estimates.thinned(self.replications).draws
+        lams = lams if len(lams) else np.tile(estimates.centre, (self.replications, 1))
+
+        def replicate(i: int) -> Array:
+            return measure(self.network.draw(lams[i], len(rows), np.random.default_rng(i)))
+
+        values = np.column_stack(list(threaded(replicate, range(len(lams)))))
+        lower, upper = interval(values, estimates.prob).T
+        return labels.assign(
+            observed=measure(self._states(rows)), mean=values.mean(axis=1), lower=lower, upper=upper
+        )

@@ -1,0 +1,139 @@
+"""Maxent's feature classes, written as a formula and scaled for one learned prior a class."""
+
+import ast
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array
+from bayes_maxent.data.observations import COUNT
+from bayes_maxent.errors import InputError
+from bayes_maxent.families.presence.sites import PRESENT
+from bayes_maxent.terms import expressions
+from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.expressions import quoted
+from bayes_maxent.terms.factors import Labels
+from bayes_maxent.terms.products import Product
+from bayes_maxent.terms.scaling import (
+    FeatureSet,
+    discrete_columns,
+    is_ordinary,
+    redundancy_notices,
+    spread_of_ordinary,
+)
+from bayes_maxent.terms.spread import Spread, informative, unit_sizes
+
+CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
+_FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15, "product": 80}
+_KNOT_QUANTILES = (0.2, 0.4, 0.6, 0.8)
+
+
+def default_classes(presences: float) -> list[str]:
+    return [name for name, fewest in _FEWEST_PRESENCES.items() if presences >= fewest]
+
+
+def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design, list[str]]:
+    """Add features of each class for the continuous variables, and drop redundant ones."""
+    stated = Design.learn(f"{formula} + 1", rows).without_intercept()
+    kept, spread = _informative(stated, rows)
+    notices = redundancy_notices(stated, kept, spread)
+    if not kept.names:
+        raise InputError(f"No features are left: {'; '.join(notices) or 'the formula has none'}.")
+    discrete = discrete_columns(kept, rows)
+    plain = [
+        name
+        for name, term in kept.term_of.items()
+        if len(term.factors) == 1 and term.usage.bare and term.usage.bare[0] not in discrete
+    ]
+    limits.require(
+        math.comb(len(plain), 2) * ("product" in classes),
+        limits.PARAMETERS,
+        "product features",
+        "Leave `product` out of `features`.",
+    )
+    names, terms = list(map(quoted, plain)), []
+    if "quadratic" in classes:
+        terms += [f"I({name}**2)" for name in names]
+    if "hinge" in classes:
+        terms += [
+            f"hinge({quoted(name)}, {knot!r})" for name in plain for knot in _knots(rows, name)
+        ]
+    if "product" in classes:
+        terms += [f"{a}:{b}" for a, b in itertools.combinations(names, 2)]
+    design = Design.learn(" + ".join([formula, *terms, "1"]), rows).without_intercept()
+    unwanted = set(stated.names) - set(kept.names)
+    if not {"linear", "hinge"} & set(classes):  # a hinge at the lowest value is the linear feature
+        unwanted |= set(plain)
+    return _informative(
+        design.keeping([name for name in design.names if name not in unwanted]), rows
+    )[0], notices
+
+
+def _informative(design: Design, rows: pd.DataFrame) -> tuple[Design, Spread]:
+    spread = Spread.of(design.finite_matrix(rows), rows[COUNT].to_numpy())
+    columns = informative(spread, design.blocks, across=len(design.names) < len(rows))
+    return design.keeping([design.names[j] for j in columns]), spread
+
+
+def _even_mixture(rows: pd.DataFrame) -> Array:
+    """Weights that make presences and background count alike: the fit learns where both are."""
+    counts = rows[COUNT]
+    return counts.to_numpy() / counts.groupby(rows[PRESENT].to_numpy()).transform("sum").to_numpy()
+
+
+def _knots(rows: pd.DataFrame, name: str) -> list[float]:
+    values, weights = rows[name].to_numpy(), _even_mixture(rows)
+    # A quantile that falls exactly between two rows must not be left to rounding error.
+    knots = np.quantile(
+        values, np.add(_KNOT_QUANTILES, 1e-9), weights=weights, method="inverted_cdf"
+    )
+    inner = [knot for knot in np.unique(knots) if values.min() < knot < values.max()]
+    # Layers are stored in single precision, whose noise would otherwise show in the names.
+    return [
+        float(str(np.float32(knot)) if float(np.float32(knot)) == knot else knot) for knot in inner
+    ]
+
+
+def class_of(term: Product) -> str:
+    if term.usage.labels or any(isinstance(factor, Labels) for factor in term.factors):
+        return "categorical"
+    if len(term.usage.columns) > 1:
+        return "product"
+    match expressions.parse(term.factors[0].code):
+        case ast.Call(func=ast.Name(id="hinge")):
+            return "hinge"
+        case ast.Call(args=[ast.BinOp(op=ast.Pow(), right=ast.Constant(value=2))]):
+            return "quadratic"
+    return "linear"
+
+
+def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
+    """As for any formula, except for hinges. Whitening those would make rough curves as likely as
+    smooth ones, so a variable's hinges only lose what x and x² explain, and share a scale."""
+    counts = _even_mixture(rows)
+    ordinary = counts * is_ordinary(design, rows, counts)
+    spread = spread_of_ordinary(design, features, ordinary, Spread.of(features, counts))
+    is_hinge = np.array([class_of(term) == "hinge" for term in design.term_of.values()])
+    smooth, hinges = np.flatnonzero(~is_hinge), np.flatnonzero(is_hinge)
+    own = FeatureSet.measured(
+        design.keeping([design.names[j] for j in smooth]),
+        features[:, smooth],
+        spread.select(list(smooth)),
+        rows,
+    )
+    order = np.argsort(np.concatenate([smooth, hinges]))
+    transform = block_diag(own.transform, np.eye(len(hinges)))[np.ix_(order, order)]
+    for block in {design.blocks[j] for j in hinges}:
+        columns = [j for j in hinges if design.blocks[j] == block]
+        trend = [j for j in smooth if design.blocks[j] == block]
+        explained = np.linalg.lstsq(spread.root @ transform[:, trend], spread.root[:, columns])[0]
+        transform[:, columns] -= transform[:, trend] @ explained
+        transform[:, columns] /= np.linalg.norm(spread.root @ transform[:, columns])
+    return replace(
+        own, centre=spread.centre, transform=transform, units=unit_sizes(features, spread)
+    )

@@ -1,0 +1,1 @@
+"""Models of an outcome given each row's features."""

@@ -1,0 +1,322 @@
+"""What follows from log-odds that are linear in the features, however they were fitted."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.labels import as_labels, label, match_label
+from bayes_maxent.data.observations import COUNT, individuals
+from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.families.base import Predictor, Statistics
+from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
+from bayes_maxent.families.regression import expectations
+from bayes_maxent.families.regression.base import MOST_SHOWN, Contrast, Regression, bounded
+from bayes_maxent.likelihoods.elementwise import logistic, softmax
+from bayes_maxent.spec import LogisticSpec
+from bayes_maxent.terms.spread import spanned
+
+
+def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.DataFrame:
+    """The rows with their outcome as labels, the reference class first."""
+    column = rows[outcome]
+    if column.dtype != "category" and column.nunique() > 2 and (column % 1 != 0).any():
+        raise InputError(
+            f"The outcome {outcome!r} holds measurements such as "
+            f"{column[column % 1 != 0].iloc[0]:g}, not classes."
+        )
+    limits.require(
+        column.nunique(), limits.CLASSES, f"classes in {outcome!r}", "Is it the outcome?"
+    )
+    column = as_labels(column)
+    classes = list(column.cat.categories)
+    if len(classes) < 2:
+        raise InputError(
+            f"The outcome {outcome!r} is {classes[0]!r} in every row, so there is nothing to tell "
+            "apart."
+        )
+    if reference is not None:
+        if (position := match_label(reference, classes)) < 0:
+            raise InputError(
+                f"The reference {reference!r} is not a class of {outcome!r}. "
+                f"{suggestion(reference, classes)}"
+            )
+        classes.insert(0, classes.pop(position))
+    return rows.assign(**{outcome: column.cat.reorder_categories(classes)})
+
+
+def utilities(features: Array, coefficients: Array) -> Array:
+    """(rows, classes, draws) from coefficients of (draws, classes but the reference, features)."""
+    draws, others, size = coefficients.shape
+    eta = np.zeros((len(features), (1 + others) * draws))
+    np.matmul(features, coefficients.transpose(1, 0, 2).reshape(-1, size).T, out=eta[:, draws:])
+    return eta.reshape(-1, 1 + others, draws)
+
+
+def calibration_table(observed: Array, predicted: Array, totals: Array) -> pd.DataFrame:
+    """Observed shares in ten equal bins of predicted probability, and where 90% should fall."""
+    from scipy.stats import binom
+
+    order = np.argsort(predicted, kind="stable")
+    ranks = (np.cumsum(totals[order]) - totals[order]) / totals.sum()
+    cuts = np.unique(
+        predicted[order][np.searchsorted(ranks, np.arange(1, 10) / 10).clip(0, len(order) - 1)]
+    )
+    bins = np.searchsorted(cuts, predicted, side="right")
+    n, hits, expected = (np.bincount(bins, w) for w in (totals, observed, predicted * totals))
+    n, hits, expected = n[n > 0], hits[n > 0], expected[n > 0]
+    lower, upper = binom.interval(0.9, np.rint(n), np.clip(expected / n, 0, 1)) / n
+    return pd.DataFrame(
+        {"n": n, "predicted": expected / n, "observed": hits / n, "lower": lower, "upper": upper}
+    )
+
+
+class Classifier(Regression):
+    spec: LogisticSpec
+
+    @abstractmethod
+    def coefficients(self, lams: Array) -> Array:
+        """Of the log-odds against the reference: (draws, other classes, features)."""
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return list(self.rows[self.outcome].cat.categories)
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.rows[self.outcome].cat.codes.to_numpy()
+
+    @property
+    def shown(self) -> list[str]:
+        """The classes whose probability is reported."""
+        return self.classes[1:] if len(self.classes) == 2 else self.classes
+
+    def shares(self, eta: Array) -> Array:
+        """(rows, shown classes, draws), from `utilities`."""
+        return logistic(eta[:, 1:]) if len(self.classes) == 2 else softmax(eta, axis=1)
+
+    def _probabilities(
+        self, rows: pd.DataFrame, estimates: Estimates, coefficients: Array
+    ) -> pd.DataFrame:
+        """One row for each row and shown class."""
+        features = bounded(self.design.matrix(rows))
+
+        def compute(part: slice) -> Array:
+            return self.shares(utilities(features[part], coefficients)).reshape(
+                -1, len(coefficients)
+            )
+
+        return estimates.summarize_rows(compute, len(rows), len(self.shown))
+
+    @property
+    def outputs(self) -> list[str]:
+        return (
+            COLUMNS if len(self.shown) == 1 else [f"{c}[{k}]" for k in self.shown for c in COLUMNS]
+        )
+
+    def predictor(self, estimates: Estimates) -> Predictor:
+        coefficients = self.coefficients(estimates.stack)
+
+        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+            table = self._probabilities(rows, estimates, coefficients)
+            return pd.DataFrame(table.to_numpy().reshape(len(rows), -1), columns=self.outputs)
+
+        return predict
+
+    def _variables(self, estimates: Estimates, variables: Sequence[str] | None) -> list[str]:
+        return self.influential(self.coefficients(estimates.centre[None])[0], variables)
+
+    def response_curves(
+        self, estimates: Estimates, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Each class's probability along one variable, the others at their typical values."""
+        rows, labels = self.profiles(self._variables(estimates, variables), self.sample)
+        table = self._probabilities(rows, estimates, self.coefficients(estimates.stack))
+        labels = labels.loc[labels.index.repeat(len(self.shown))].reset_index(drop=True)
+        outcomes = [f"P({self.outcome} = {k})" for k in self.shown] * len(rows)
+        return labelled(table, **labels, response=outcomes)
+
+    def marginal_effects(
+        self, estimates: Estimates, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """The slope of each class's probability, averaged over the data's rows."""
+        return self._effects(estimates, variables, self.slope)
+
+    def step_effects(
+        self, estimates: Estimates, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """The change in each class's probability when every row's variable takes a round step."""
+        table = self._effects(estimates, variables, self.step).drop(columns="typical_change")
+        turns = {name: self._turns(estimates, name) for name in set(table["variable"])}
+        places = zip(table["variable"], np.arange(len(table)) % len(self.shown), strict=True)
+        return table.join(
+            pd.DataFrame([turns[n][k] for n, k in places], columns=["peak", "trough"])
+        )
+
+    def _turns(self, estimates: Estimates, name: str) -> Array:
+        """(classes, 2): where the mean probability along a variable peaks and dips, or NaN."""
+        turns = np.full((len(self.shown), 2), np.nan)
+        if self.levels(name):
+            return turns
+        low, high = self.sample[name].quantile([0.025, 0.975])
+        rows, values = individuals(self.rows, 100), np.linspace(low, high, 60)
+        swept = rows.iloc[np.tile(np.arange(len(rows)), len(values))].reset_index(drop=True)
+        features = self.design.matrix(self.setting(swept, name, values.repeat(len(rows))))
+        shares = self.shares(utilities(features, self.coefficients(estimates.centre[None])))
+        curves = shares.reshape(len(values), len(rows), -1).mean(axis=1)
+        for end, heights in enumerate((curves, -curves)):
+            above_ends = heights.max(axis=0) - np.maximum(heights[0], heights[-1])
+            is_clear = above_ends > np.ptp(heights, axis=0) / 10
+            turns[is_clear, end] = values[heights.argmax(axis=0)][is_clear]
+        return turns
+
+    def _effects(
+        self,
+        estimates: Estimates,
+        variables: Sequence[str] | None,
+        shift: Callable[[str], Contrast],
+    ) -> pd.DataFrame:
+        """Between the levels of each variable, or over its `shift` if it has none."""
+        estimates = estimates.thinned(max(100, min(1000, 5000 // len(self.classes))))
+        is_small = len(self.rows) <= 4000
+        rows = self.rows if is_small else self.sample
+        centre = estimates.centre[None]
+        spread = self._mean_change(
+            rows, self.design.matrix(rows), np.vstack([centre, estimates.stack])
+        )
+        # A sample of rows is enough for the spread of the draws, but all rows give their centre.
+        middle = spread if is_small else self._mean_change(self.rows, self.features, centre)
+        most_levels = MOST_SHOWN if variables is None else limits.LEVELS
+        outcomes, tables = [f"P({self.outcome} = {k})" for k in self.shown], []
+        for contrast in self.contrasts(self._variables(estimates, variables), most_levels, shift):
+            effects = spread(contrast)
+            if not is_small:
+                effects += middle(contrast) - effects[:, :1]
+            span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
+            labels = {"variable": contrast.name, "change": contrast.label, "response": outcomes}
+            table = estimates.summarize(effects[:, 1:] / contrast.per)
+            tables.append(labelled(table, **labels, typical_change=span))
+        return pd.concat(tables, ignore_index=True)
+
+    def _mean_change(
+        self, rows: pd.DataFrame, features: Array, lams: Array
+    ) -> Callable[[Contrast], Array]:
+        """A function from a contrast to its mean change in probability, as (classes, draws)."""
+        coefficients, counts = self.coefficients(lams), rows[COUNT].to_numpy()
+        eta = utilities(features, coefficients)
+
+        def mean_change(contrast: Contrast) -> Array:
+            columns, ends = contrast.ends(rows)
+            moves, own = [end - features[:, columns] for end in ends], coefficients[:, :, columns]
+            weights = counts * np.isfinite(moves).all(axis=(0, 2))  # a step may leave log's domain
+
+            def total(part: slice) -> Array:
+                before, after = (
+                    self.shares(
+                        eta[part] + utilities(np.nan_to_num(m[part], posinf=0, neginf=0), own)
+                    )
+                    for m in moves
+                )
+                return np.tensordot(weights[part], after - before, 1)
+
+            parts = slices(len(rows), eta[0].size, 300_000)
+            return np.sum(list(threaded(total, parts)), axis=0) / weights.sum()
+
+        return mean_change
+
+    def calibration(self, estimates: Estimates) -> pd.DataFrame:
+        """Observed against predicted shares, in bins of predicted probability."""
+        lams = estimates.thinned(max(10, 20_000_000 // len(self.rows))).draws
+        coefficients = self.coefficients(lams if len(lams) else estimates.centre[None])
+        parts = slices(
+            len(self.rows), max(coefficients[..., 0].size, coefficients.shape[2]), 500_000
+        )
+        shares = np.vstack(
+            list(
+                threaded(
+                    lambda p: self.shares(utilities(self.features[p], coefficients)).mean(axis=2),
+                    parts,
+                )
+            )
+        )
+        counts, tables = self.rows[COUNT].to_numpy(), []
+        for name, predicted in zip(self.shown, shares.T, strict=True):
+            table = calibration_table(
+                counts * (self.codes == self.classes.index(name)), predicted, counts
+            )
+            tables.append(labelled(table, response=f"{self.outcome} = {name}"))
+        return pd.concat(tables, ignore_index=True)
+
+    def expectations(self, estimates: Estimates, h: str | None = None) -> pd.DataFrame:
+        """E[h(X) | class] from the class's own rows (Claim 1) and from the model (Claim 2)."""
+        if not len(estimates.draws):
+            raise InputError("Class-conditional expectations need a posterior.")
+        names = self._variables(estimates, None)[:3]
+        values = expectations.evaluate(
+            h or self.spec.expectations, names, self.rows.drop(columns=self.outcome)
+        )
+        coefficients = self.coefficients(estimates.thinned(1000).draws)
+
+        def shares(part: slice, draws: slice) -> Array:
+            return softmax(utilities(self.features[part], coefficients[draws]), axis=1)
+
+        counts = self.rows[COUNT].to_numpy()
+        return expectations.by_both_claims(
+            values, self.codes, counts, self.classes, shares, len(coefficients), estimates.prob
+        )
+
+    def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
+        subsets: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
+            "all rows": lambda rows: rows[self.outcome].notna()
+        }
+        numeric = [name for name in self._variables(estimates, None) if not self.levels(name)][:3]
+        for name in numeric:
+            for part, ends in {
+                "lowest tenth": (0, 0.1),
+                "middle fifth": (0.4, 0.6),
+                "highest tenth": (0.9, 1),
+            }.items():
+                subsets[f"the {part} of {name}"] = _between(name, *template[name].quantile(ends))
+        factors = [name for name in self._variables(estimates, None) if self.levels(name)][:2]
+        if factors and len(factors) + len(numeric) > 1:
+            other = [*factors[1:], *numeric][0]
+            subsets |= _cells(template, factors[0], other)
+        shares = {
+            f"share of {k} in {where}": (k, where) for where in subsets for k in self.shown[:3]
+        }
+        members = pd.DataFrame({where: chosen(template) for where, chosen in subsets.items()})
+        fitted = members.columns[spanned(self.design.matrix(template), members.to_numpy(float))]
+        return Statistics(
+            lambda rows: {
+                name: (rows[self.outcome][subsets[where](rows)] == k).mean()
+                for name, (k, where) in shares.items()
+            },
+            [name for name, (_, where) in shares.items() if where in fitted],
+        )
+
+
+def _between(name: str, low: float, high: float) -> Callable[[pd.DataFrame], pd.Series]:
+    return lambda rows: rows[name].between(low, high)
+
+
+def _cells(
+    template: pd.DataFrame, factor: str, other: str
+) -> dict[str, Callable[[pd.DataFrame], pd.Series]]:
+    """One cell of two variables, which shows an interaction that the formula lacks."""
+    level = template[factor].mode().iloc[0]
+    first = f"rows with {factor} = {label(level)}"
+    if template[other].dtype == "category" or template[other].nunique() == 2:
+        second = template[other].mode().iloc[0]
+        return {
+            f"{first} and {other} = {label(second)}": lambda rows: (
+                (rows[factor] == level) & (rows[other] == second)
+            )
+        }
+    median = template[other].median()
+    return {
+        f"{first} and high {other}": lambda rows: (rows[factor] == level) & (rows[other] >= median)
+    }

@@ -1,0 +1,183 @@
+"""Logistic regression: the paper's Monte Carlo fit of one maxent density a class."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_expit, log_softmax
+
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.observations import COUNT, complete, read_rows
+from bayes_maxent.data.tables import Sources
+from bayes_maxent.errors import counted, listing
+from bayes_maxent.families.base import Parameter, Prepared, Simulator, Target
+from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.regression import expectations
+from bayes_maxent.families.regression.base import Scaled, open_formula, required_outcome
+from bayes_maxent.families.regression.classifier import Classifier, utilities, with_classes
+from bayes_maxent.inference.default_prior import balanced_size, crowds_regression, regression_prior
+from bayes_maxent.inference.problem import Problem
+from bayes_maxent.likelihoods.elementwise import softmax
+from bayes_maxent.likelihoods.softmax import Softmax
+from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
+from bayes_maxent.spec import LogisticSpec
+from bayes_maxent.terms.design import Design
+
+
+class Logistic(Classifier):
+    @classmethod
+    def prepare(cls, spec: LogisticSpec, sources: Sources) -> Prepared:
+        outcome = required_outcome(spec)
+        reader, features, columns = open_formula(spec, sources)
+        rows, notices = complete(read_rows(reader, [outcome, *columns], spec))
+        del reader  # a large file's text is not needed again
+        rows = with_classes(rows, outcome, spec.reference)
+        design, classes = Design.learn(features, rows), len(rows[outcome].cat.categories)
+        limits.require(
+            len(design.names) * (classes - 1),
+            limits.PARAMETERS,
+            "parameters",
+            "Use fewer terms or classes.",
+        )
+        limits.require(
+            len(rows) * classes, limits.CELLS // 4, "rows × classes", "Use fewer classes."
+        )
+        if spec.expectations:
+            expectations.evaluate(spec.expectations, [], rows.drop(columns=outcome))
+        scaled = Scaled.of(design, rows)
+        family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design)
+        counts = np.eye(classes)[family.codes] * rows[[COUNT]].to_numpy()
+        coordinates = _for_classes(scaled.coordinates, classes)
+        likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
+        slopes = int((scaled.coordinates.groups != INTERCEPTS).sum())
+        is_crowded = crowds_regression(slopes, balanced_size(counts.sum(axis=0)))
+        prior = regression_prior(spec.prior, coordinates, likelihood, is_crowded)
+        problem = Problem(likelihood, coordinates, prior, np.zeros(likelihood.size))
+        return Prepared(family, problem, notices + scaled.notices)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        classes = self.classes[1:] if len(self.classes) > 2 else [None]
+        return [Parameter(name, k) for k in classes for name in self.design.names]
+
+    def coefficients(self, lams: Array) -> Array:
+        return lams.reshape(len(lams), len(self.classes) - 1, -1)
+
+    def description(self) -> str:
+        return (
+            f"A logistic regression of {self.outcome} ({listing(self.classes[1:])} against the "
+            f"reference class {self.classes[0]}), fitted to {counted(self.n or 0, 'observation')}."
+        )
+
+    def equation(self) -> str:
+        k, subscript = (self.classes[1], "") if len(self.classes) == 2 else ("k", "ₖ")
+        odds = f"P({self.outcome} = {k}) / P({self.outcome} = {self.classes[0]})"
+        return f"log[{odds}] = λ{subscript} · f,  f = ({listing(self.design.names)})"
+
+    def quantities(self) -> list[str]:
+        effects = [
+            "step_effects",
+            "odds_ratios",
+            "marginal_effects",
+            "response_curves",
+            "expectations",
+        ]
+        return [*effects * bool(self.inputs), "calibration", "balance"]
+
+    def target(self) -> Target:
+        return Target("classes given features", [self.outcome])
+
+    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        coefficients = self.coefficients(lams)
+
+        def evaluate(units: Array) -> Array:
+            eta, codes = utilities(self.features[units], coefficients), self.codes[units]
+            if len(self.classes) == 2:
+                return log_expit(eta[:, 1] * (2.0 * codes[:, None] - 1))
+            return log_softmax(eta, axis=1)[np.arange(len(units)), codes]
+
+        return evaluate
+
+    def simulator(self, template: pd.DataFrame) -> Simulator:
+        features = self.design.matrix(template)
+
+        def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
+            eta = utilities(features, self.coefficients(lam[None]))[:, :, 0]
+            codes = (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
+            return template.assign(**{self.outcome: pd.Categorical.from_codes(codes, self.classes)})
+
+        return simulate
+
+    def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
+        """exp(λ): the factor on the odds against the reference, for one unit of each feature."""
+        return odds_table(estimates, self.parameters, self.design)
+
+    def balance(self, estimates: Estimates) -> pd.DataFrame:
+        """The balance equations: observed minus fitted feature sums in each class, over n."""
+        estimates = estimates.thinned(max(100, 10**9 // self.features.size // len(self.classes)))
+        coefficients = self.coefficients(estimates.stack)
+        shares = self.rows[COUNT].to_numpy() / (self.n or 1)
+
+        def sums(part: slice) -> Array:
+            observed = np.eye(len(self.classes))[self.codes[part], :, None]
+            residuals = observed - softmax(utilities(self.features[part], coefficients), axis=1)
+            both = np.concatenate([observed, residuals], axis=2)
+            return np.tensordot(self.features[part].T * shares[part], both, 1)
+
+        parts = slices(len(self.rows), len(self.classes) * len(coefficients), 1_000_000)
+        totals = (
+            sum(threaded(sums, parts), np.zeros(1))
+            .transpose(1, 0, 2)
+            .reshape(-1, 1 + len(coefficients))
+        )
+        labels = {
+            "class": np.repeat(self.classes, len(self.design.names)),
+            "feature": self.design.names * len(self.classes),
+        }
+        return labelled(estimates.summarize(totals[:, 1:]), **labels, observed=totals[:, 0])
+
+
+def odds_table(estimates: Estimates, parameters: list[Parameter], design: Design) -> pd.DataFrame:
+    """`median` stands where other tables have the mean, which a ratio's long tail would inflate."""
+    table = estimates.summarize(estimates.stack.T).rename(columns={"mean": "median"})
+    if len(estimates.draws):
+        table["median"] = np.median(estimates.draws, axis=0)
+    with np.errstate(over="ignore"):
+        table = labelled(np.exp(table), feature=[parameter.label for parameter in parameters])
+    table["stands_alone"] = np.resize(design.stands_alone(), len(table))
+    return table[np.resize(list(map(bool, design.blocks)), len(table))].reset_index(drop=True)
+
+
+def _for_classes(single: Coordinates, classes: int) -> Coordinates:
+    """One copy for each class but the reference, mixed so that every contrast between two
+    classes has the same prior: the choice of reference then changes nothing."""
+    if classes == 2:
+        return single
+    others = np.eye(classes - 1)
+    maps = {name: np.kron(others, getattr(single, name)) for name in ("to_user", "standardized")}
+    lists = {n: np.tile(getattr(single, n), classes - 1) for n in ("groups", "units", "blocks")}
+    repeated: dict[str, Any] = maps | lists
+    mixing = np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.groups)))
+    return replace(single, **repeated, mixing=mixing)
+
+
+def _collapsed(features: Array, counts: Array) -> tuple[Array, Array]:
+    """Merge rows with equal features, if a first look finds enough of them."""
+    mix = np.random.default_rng(0).uniform(1, 2, (2, features.shape[1]))
+
+    def keys(rows: Array) -> Array:
+        total = np.zeros(len(rows), complex)
+        for column, weights in zip(
+            rows.T, mix.T, strict=True
+        ):  # BLAS may round equal rows unequally
+            total += column * complex(*weights)
+        return total
+
+    look = features[:: max(1, len(features) // 3000)]
+    if len(np.unique(keys(look))) > 0.98 * len(look):
+        return features, counts
+    _, first, same = np.unique(keys(features), return_index=True, return_inverse=True)
+    return features[first], np.column_stack([np.bincount(same, column) for column in counts.T])

@@ -1,0 +1,1 @@
+"""A fit: its estimates, its predictions, and its file."""
