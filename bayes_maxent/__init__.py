@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayes_maxent.api import Choice, Logistic, Maxent, Model, Pairwise, Presence
+    from bayes_maxent.api import Model
+    from bayes_maxent.constructors import Choice, Logistic, Maxent, Pairwise, Presence
     from bayes_maxent.distribution import MaxentDistribution
     from bayes_maxent.errors import InputError
     from bayes_maxent.reporting.pages import report
@@ -34,6 +35,7 @@ _HOMES = {
     "compare": "results.comparison",
     "MaxentDistribution": "distribution",
     "InputError": "errors",
+    "Model": "api",
     "report": "reporting.pages",
     **dict.fromkeys(["Fit", "FitWarning", "load"], "results.fit"),
 }
@@ -44,7 +46,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("bayes-maxent")
     if name not in __all__:
         raise AttributeError(f"module 'bayes_maxent' has no attribute {name!r}")
-    return getattr(import_module(f"bayes_maxent.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"bayes_maxent.{_HOMES.get(name, 'constructors')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,13 @@
-"""The models that users build: a spec, where its tables are, and what can be done with both."""
+"""A model as users hold it: a spec, where its tables are, and what can be done with both."""
 
 import os
 import warnings
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,16 +16,18 @@ from pydantic import BaseModel
 from bayes_maxent import fitting
 from bayes_maxent.arrays import serial_blas
 from bayes_maxent.data.tables import Sources, TableLike, is_frame
+from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families import family_of
-from bayes_maxent.families.base import Prepared
+from bayes_maxent.families.base import Addition, Prepared, Standalone
 from bayes_maxent.files import PathLike
 from bayes_maxent.model_file import parse_spec, read_spec
 from bayes_maxent.results import simulation
 from bayes_maxent.results.fit import Fit, FitWarning
-from bayes_maxent.spec import Spec
+from bayes_maxent.spec import PriorSpec, Spec
 
 if TYPE_CHECKING:
     import pymc as pm
+    import xarray as xr
 
     from bayes_maxent.checks.calibration import Calibration
 
@@ -30,27 +35,35 @@ if TYPE_CHECKING:
 class Model:
     """Takes the keys of a model file. Wherever that names a table, a DataFrame will do."""
 
-    _name: ClassVar[str | None] = None
+    def __new__(cls, *arguments: Any, **keys: Any) -> Self:
+        """A misspelled key is bad input like any other."""
+        known = list(signature(cls.__init__).parameters)[1:]
+        if cls is not Model and (unknown := [key for key in keys if key not in known]):
+            raise InputError(
+                f"The model: unknown key {unknown[0]!r}. {suggestion(unknown[0], known)}"
+            )
+        return super().__new__(cls)
 
     def __init__(self, formula: str | None = None, **keys: Any) -> None:
+        self._own_prior = keys.pop("prior") if callable(keys.get("prior")) else None
+        if self._own_prior and keys.get("priors"):
+            raise InputError("A `prior` that is written in PyMC covers all of λ. Remove `priors`.")
         tables = {key: value for key, value in keys.items() if is_frame(value)}
-        keys = {
-            "model": self._name,
-            "formula": formula,
-            **_plain(keys | dict.fromkeys(tables, "(DataFrame)")),
-        }
-        self.spec: Spec = parse_spec(
-            {key: value for key, value in keys.items() if value is not None}
-        )
-        self._sources, self._file = Sources(given=dict(tables)), list[Path]()
+        keys = _plain({"formula": formula, **keys, **dict.fromkeys(tables, "(DataFrame)")})
+        self.spec: Spec = parse_spec({k: v for k, v in keys.items() if v is not None})
+        self._sources, self._file = Sources(given=tables), list[Path]()
 
     @classmethod
     def from_file(cls, path: PathLike) -> Self:
         model = cls.__new__(cls)
-        model.spec = read_spec(path)
-        model._sources = Sources(Path(path).parent)
-        model._file = [Path(path)]
-        model.spec = model.spec.model_copy(update={"title": model.spec.title or Path(path).stem})
+        model.spec, model._sources, model._own_prior = read_spec(path), Sources(), None
+        return model.of_file(Path(path))
+
+    def of_file(self, path: Path) -> Self:
+        """The same model, with its paths relative to that file and its name as the title."""
+        model = copy(self)
+        model.spec = self.spec.model_copy(update={"title": self.spec.title or path.stem})
+        model._sources, model._file = replace(self._sources, folder=path.parent), [path]
         return model
 
     def __repr__(self) -> str:
@@ -73,25 +86,41 @@ class Model:
         spec = self.spec
         if data is not None:
             spec = spec.model_copy(update={"data": "(DataFrame)" if is_frame(data) else str(data)})
-        return family_of(spec).prepare(spec, self._with(data))
+        if not self._own_prior:
+            return family_of(spec).prepare(spec, self._with(data))
+        # As under any prior on λ itself, collinear terms stay in.
+        stated = spec.model_copy(update={"prior": PriorSpec(family="normal", autoscale=False)})
+        prepared = family_of(spec).prepare(stated, self._with(data))
+        return replace(prepared, family=prepared.family.replace(spec=spec))
 
-    def fit(self, data: TableLike | None = None) -> Fit:
-        """ML, MAP and the posterior. Warns with `FitWarning` if sampling fails its checks."""
+    def _estimated(self, data: TableLike | None) -> fitting.Estimated:
         with serial_blas():
-            fit = fitting.fit(self._prepare(data))
+            prepared = self._prepare(data)
+            return fitting.Estimated.of(prepared.family, prepared.problem, self._own_prior)
+
+    def fit(self, data: TableLike | None = None, posterior: "xr.DataTree | None" = None) -> Fit:
+        """ML, MAP and the posterior. Warns with `FitWarning` if sampling fails its checks.
+
+        Args:
+            data: A table or its path, unless the model names its own.
+            posterior: Your own draws from `to_pymc(data)`, in place of sampling.
+        """
+        with serial_blas():
+            fit = fitting.fit(self._prepare(data), self._own_prior, posterior)
         if not fit.ok:
             warnings.warn(fit.verdict, FitWarning, stacklevel=2)
         given = [Path(data)] if isinstance(data, str | os.PathLike) else []
         return replace(fit, inputs=[path.resolve() for path in self.files() + given])
 
-    def to_pymc(self, data: TableLike | None = None) -> "pm.Model":
-        """The PyMC model that `fit` samples, with λ as `lam`."""
-        from bayes_maxent.backends.fused import labelled_model
+    def to_pymc(self, data: TableLike | None = None, add: Addition | None = None) -> "pm.Model":
+        """The model as plain PyMC, with λ as `lam` and the linear predictor as `eta`.
 
-        with serial_blas():
-            prepared = self._prepare(data)
-            family, _, modes = fitting.settle(prepared.family, prepared.problem)
-        return labelled_model(modes.target, [parameter.label for parameter in family.parameters])
+        Args:
+            data: A table or its path, unless the model names its own.
+            add: A function from the fitted rows to a tensor that is added to `eta`. The rows
+                keep their index, and the function may make variables of its own.
+        """
+        return self._estimated(data).to_pymc(add)
 
     def simulate(
         self,
@@ -103,7 +132,11 @@ class Model:
     ) -> pd.DataFrame:
         """Data drawn at `lam`, without fitting. A model of an outcome needs rows of `data`."""
         names = list(lam.keys()) if hasattr(lam, "keys") else []
-        family = family_of(self.spec).for_simulation(self.spec, self._with(data), names)
+        kind: Any = family_of(self.spec)
+        if data is None and not self.spec.data and issubclass(kind, Standalone):
+            family = kind.without_data(self.spec, self._sources, names)
+        else:
+            family = self._prepare(data).family
         return simulation.simulate(
             family, simulation.as_vector(family, lam), n, np.random.default_rng(seed), given
         )
@@ -114,46 +147,15 @@ class Model:
         """Simulation-based calibration. A `power` other than 1 makes the likelihood wrong."""
         from bayes_maxent.checks.calibration import calibrate
 
-        with serial_blas():
-            prepared = self._prepare(data)
-            family, problem, modes = fitting.settle(prepared.family, prepared.problem)
-        problem = replace(problem, prior=modes.target.prior)
-        return calibrate(family, problem, replications, power)
-
-
-class Maxent(Model):
-    """A density or distribution on a stated `support`, from data or from `moments`."""
-
-    _name = "maxent"
-
-
-class Logistic(Model):
-    """Binary or multinomial logistic regression, or with `generative="exact"` a density a class."""
-
-    _name = "logistic"
-
-
-class Choice(Model):
-    """A choice among the alternatives of each `group`."""
-
-    _name = "choice"
-
-
-class Presence(Model):
-    """A species distribution from presences and background."""
-
-    _name = "presence"
-
-
-class Pairwise(Model):
-    """An Ising or Potts network."""
-
-    _name = "pairwise"
+        if self._own_prior:
+            raise InputError("Calibration cannot use a prior that is written in PyMC.")
+        found = self._estimated(data)
+        return calibrate(found.family, found.problem, found.modes.prior, replications, power)
 
 
 def _plain(value: Any) -> Any:
     """Paths, arrays and ranges as a model file would hold them."""
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, BaseModel):
         return value.model_dump()

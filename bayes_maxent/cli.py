@@ -16,6 +16,7 @@ import typer
 from bayes_maxent.errors import InputError, listing
 
 if TYPE_CHECKING:
+    from bayes_maxent.results.any_posterior import AnyPosterior
     from bayes_maxent.results.fit import Fit
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.yaml")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.yaml|MODEL.py")]
 FitFile = Annotated[Path, typer.Argument(metavar="FIT.nc")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 OptionalOutput = Annotated[
@@ -40,19 +41,30 @@ def _say(*messages: str) -> None:
         print(message, file=sys.stderr)
 
 
-def _load(path: Path, output: Path | None = None, suffix: str = ".csv") -> "Fit":
-    """Load a fit for a command that writes `output`, which must not be one of its inputs."""
+def _load_any(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | AnyPosterior":
+    """For a command that writes `output`, which must not be one of its inputs."""
     from dataclasses import replace
 
     from bayes_maxent.files import check_output
-    from bayes_maxent.results.fit import load
+    from bayes_maxent.results import storage
+    from bayes_maxent.results.any_posterior import of_tree
 
     if output:
         check_output(output, [path], suffix)
-    return replace(load(path), inputs=[path])
+    return replace(of_tree(storage.read(path), path.name), inputs=[path])
 
 
-def _caveats(fit: "Fit") -> None:
+def _load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
+    from bayes_maxent.results.fit import Fit
+
+    if not isinstance(fitted := _load_any(path, output, suffix), Fit):
+        raise InputError(
+            f"{path.name} holds another model's draws, which have a summary and a report."
+        )
+    return fitted
+
+
+def _caveats(fit: "Fit | AnyPosterior") -> None:
     _say(*[fit.verdict] * (not fit.ok), *(f"{remark}." for remark in fit.remarks()))
     warnings.filterwarnings("ignore", message="DO NOT TRUST")
 
@@ -79,13 +91,14 @@ def fit(model_file: ModelFile, output: Output) -> None:
     """Fit a model, save it, and print the verdict and the estimates."""
     from bayes_maxent.api import Model
     from bayes_maxent.files import check_output
+    from bayes_maxent.scripts import read_model, sample_pymc
 
-    model = Model.from_file(model_file)
-    check_output(output, model.files(), ".nc")
+    model = read_model(model_file)
+    check_output(output, model.files() if isinstance(model, Model) else [model_file], ".nc")
     warnings.filterwarnings("ignore", message="DO NOT TRUST")  # the verdict is printed below
-    fitted = model.fit()
+    fitted = model.fit() if isinstance(model, Model) else sample_pymc(model, model_file.stem)
     fitted.save(output)
-    print(fitted)
+    print(fitted.text(most_rows=60))
 
 
 @app.command()
@@ -101,16 +114,16 @@ def summary(
     """Print ML, MAP and the posterior side by side."""
     from bayes_maxent.data.export import write_csv
 
-    fitted = _load(fit_file, output)
     if quantity:
-        _caveats(fitted)
-        table = fitted.quantity(quantity.replace("-", "_"), prob)
+        _caveats(own := _load(fit_file, output))
+        table = own.quantity(quantity.replace("-", "_"), prob)
         text = (
             table.to_json(orient="records", indent=1)
             if as_json
             else table.to_string(index=False, float_format="{:.4g}".format)
         )
     else:
+        fitted = _load_any(fit_file, output)
         table = fitted.summary(prob).assign(sampling_ok=fitted.diagnostics and fitted.ok)
         table["notices"] = ["; ".join(fitted.remarks()), *[""] * (len(table) - 1)]
         text = json.dumps(fitted.to_dict(prob), indent=1) if as_json else fitted.text(prob)
@@ -160,7 +173,7 @@ def report(fit_file: FitFile, output: Output, prob: Probability = 0.9) -> None:
     """Write a fit's report as one HTML page."""
     from bayes_maxent.reporting import pages
 
-    fitted = _load(fit_file, output, ".html")
+    fitted = _load_any(fit_file, output, ".html")
     _caveats(fitted)
     pages.report(fitted, output, prob=prob)
 
@@ -208,8 +221,8 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0)] = 1,
 ) -> None:
     """Draw a data set from a fit's posterior, or at a given λ."""
-    from bayes_maxent.api import Model
     from bayes_maxent.data.export import write_csv
+    from bayes_maxent.scripts import read_own_model
 
     try:
         values = {
@@ -217,10 +230,10 @@ def simulate(
         }
     except ValueError:
         raise InputError("Write each --lam as NAME=VALUE, such as face=0.4.") from None
-    if source.suffix.lower() in (".yaml", ".yml"):
+    if source.suffix.lower() in (".yaml", ".yml", ".py"):
         if not values:
             raise InputError("A model file has no λ of its own. Give it with --lam, or name a fit.")
-        model = Model.from_file(source)
+        model = read_own_model(source)
         write_csv(model.simulate(values, n, seed=seed, given=given), output, model.files())
     else:
         fitted = _load(source, output)
@@ -238,11 +251,11 @@ def calibrate(
     ] = 1.0,
 ) -> None:
     """Check by simulation that a model's intervals cover, and write an HTML page."""
-    from bayes_maxent.api import Model
     from bayes_maxent.files import check_output
     from bayes_maxent.reporting import pages
+    from bayes_maxent.scripts import read_own_model
 
-    model = Model.from_file(model_file)
+    model = read_own_model(model_file)
     check_output(output, model.files(), ".html")
     result = model.calibrate(replications=replications, power=power)
     pages.report(result, output)

@@ -1,7 +1,8 @@
 """The one error that bad input raises, and help with wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from inspect import signature
 
 
 class InputError(ValueError):
@@ -26,3 +27,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def require_options(function: Callable[..., object], options: Iterable[str], owner: str) -> None:
+    """Refuse options that are not among the function's parameters."""
+    if unknown := set(options) - set(list(signature(function).parameters)[1:]):
+        raise InputError(f"{owner} has no option {min(unknown)!r}.")

@@ -1,207 +1,146 @@
 """From a prepared model to a fit: ML, MAP and the posterior, with Z refined until it is exact."""
 
-import hashlib
-import platform
-from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayes_maxent.arrays import Array, threaded
-from bayes_maxent.data.observations import column_hash
-from bayes_maxent.errors import InputError, listing
-from bayes_maxent.families.base import Family, Prepared
-from bayes_maxent.inference.default_prior import widened
-from bayes_maxent.inference.existence import Divergence, maximum_likelihood
-from bayes_maxent.inference.modes import posterior_mode
-from bayes_maxent.inference.newton import Optimum
+from bayes_maxent import limits
+from bayes_maxent.arrays import Array
+from bayes_maxent.backends import fused
+from bayes_maxent.errors import InputError
+from bayes_maxent.families.base import Addition, Family, Prepared, Refinable
+from bayes_maxent.inference.estimation import Modes, find_modes
 from bayes_maxent.inference.problem import Problem
-from bayes_maxent.inference.sampling import Posterior, prior_draws, sample
-from bayes_maxent.inference.whitening import Target
+from bayes_maxent.inference.sampling import Posterior, prior_draws, sample, until_ok
+from bayes_maxent.native.cache import give_pytensor_a_folder
 from bayes_maxent.results import storage
+from bayes_maxent.results.assembly import groups_of, record_of
 from bayes_maxent.results.fit import Fit
-from bayes_maxent.results.record import MaximumLikelihood, Record
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type OwnPrior = Callable[[], Any]  # makes λ in the PyMC model that is being built
 
 _PRIOR_DRAWS = 200
-_LIBRARIES = (
-    "bayes-maxent",
-    "pymc",
-    "pytensor",
-    "nutpie",
-    "arviz",
-    "numba",
-    "numpy",
-    "scipy",
-    "pandas",
-    "formulaic",
-)
 
 
 @dataclass(frozen=True)
-class Modes:
-    """The point estimates, in the user's units; NaN where there is none."""
+class Estimated:
+    """A model at its point estimates, ready to be sampled."""
 
-    ml: Array
-    ml_se: Array
-    map: Array
-    outcome: Optimum | Divergence
-    target: Target
+    family: Family
+    problem: Problem
+    modes: Modes
+    own_prior: OwnPrior | None = None
 
-
-def find_modes(problem: Problem) -> Modes:
-    prior, start, to_user = problem.prior, problem.start, problem.coordinates.to_user
-    ml = ml_se = mode = np.full(to_user.shape[0], np.nan)
-    likelihood = problem.exact or problem.likelihood
-    if problem.exact:  # the approximation's mode spares slow steps
-        target = Target.around_mode(problem.likelihood, prior, start)
-        start = prior.theta(target.mode.point)
-    outcome = (
-        Divergence(problem.diverging)
-        if problem.diverging
-        else maximum_likelihood(likelihood, problem.coordinates, start)
-    )
-    if isinstance(outcome, Optimum):
-        prior = widened(prior, outcome)
-        start, ml = outcome.point, to_user @ outcome.point
-        ml_se = (
-            np.linalg.norm(to_user @ outcome.covariance_factor(), axis=1)
-            if problem.has_map
-            else ml_se
+    @classmethod
+    def of(cls, family: Family, problem: Problem, own_prior: OwnPrior | None = None) -> "Estimated":
+        """With a Z that is exact at the modes, and where the sampler is likely to go."""
+        estimated = cls(
+            family, problem, find_modes(problem, family.spec, family.parameters), own_prior
         )
-    if not problem.exact or prior is not problem.prior:
-        target = Target.around_mode(problem.likelihood, prior, start)
-    if problem.has_map and not prior.is_hierarchical:
-        mode = prior.lam(
-            (posterior_mode(likelihood, prior, start) if problem.exact else target.mode).point
+        if not (isinstance(family, Refinable) and family.approximates_z):
+            return estimated
+        whitened = estimated.modes.whitened
+        positions = np.array([whitened.origin, *map(whitened.plausible_position, range(30))])
+        lams = np.vstack([estimated.modes.ml, whitened.prior.lam(whitened.unpack(positions)[0])])
+        return estimated.refined(lams[np.isfinite(lams).all(axis=1)]) or estimated
+
+    def refined(self, lams: Array) -> "Estimated | None":
+        """None if Z is already exact at these rows of λ."""
+        finer = isinstance(self.family, Refinable) and self.family.refined(self.problem, lams)
+        return Estimated.of(*finer, self.own_prior) if finer else None
+
+    def to_pymc(self, add: Addition | None = None) -> "pm.Model":
+        give_pytensor_a_folder()
+        import pymc as pm
+
+        from bayes_maxent.backends import plain
+
+        if not self.problem.has_posterior:
+            raise InputError("This model has no posterior, and so no PyMC model.")
+        parameters = self.family.parameters
+        with pm.Model(coords={"parameter": [p.label for p in parameters]}, model=None) as model:
+            if self.own_prior:
+                lam = plain.own_prior(self.own_prior(), len(parameters))
+            else:
+                lam = plain.stated_prior(self.modes, parameters)
+            self.family.observe(plain.of_size(lam, len(parameters)), add)
+        return model
+
+    def sample(self) -> Posterior:
+        sampler = self.family.spec.sampler
+        values = sampler.chains * sampler.draws * len(self.modes.ml)
+        limits.require(values, limits.DRAWN_VALUES, "draws × parameters", "Ask for fewer draws.")
+        if sampler.engine == "native" and not self.own_prior:
+            return sample(self.modes.whitened, sampler, fused.run)
+        model = self.to_pymc()
+        from bayes_maxent.backends import plain
+
+        prior = None if self.own_prior else self.modes.prior
+        return until_ok(partial(plain.draw, model, prior), plain.settings(sampler), sampler.retries)
+
+    def adopt(self, tree: xr.DataTree) -> Posterior:
+        """Draws that the user has made from this model's likelihood."""
+        model = self.to_pymc()
+        from bayes_maxent.backends import plain
+
+        plain.require_same_data(model, tree)
+        draws = plain.draws_of(tree)
+        method = "nuts" if "diverging" in draws.statistics else "mcmc"
+        return Posterior.judged(draws, method=method)
+
+    def prior_draws(self, tree: xr.DataTree | None) -> Array:
+        """Of λ, as far as they can be had, and where Z is finite."""
+        prior, likelihood = self.modes.prior, self.problem.likelihood
+        rng, lams = (
+            np.random.default_rng(self.family.spec.sampler.seed),
+            np.empty((0, len(self.modes.ml))),
         )
-    return Modes(ml, ml_se, mode, outcome, target)
+        if tree is None and not self.own_prior:
+            return prior.lam(prior_draws(likelihood, prior, _PRIOR_DRAWS, rng))
+        if self.own_prior:
+            import pymc as pm
+
+            with suppress(NotImplementedError):  # a flat prior has none
+                lams = pm.draw(self.to_pymc()["lam"], _PRIOR_DRAWS, rng)
+        elif tree is not None and "prior" in tree.children and "lam" in tree["prior"]:
+            lams = tree["prior"]["lam"].to_numpy().reshape(-1, lams.shape[1])
+        if likelihood.z_is_always_finite or not len(lams):
+            return lams
+        thetas = np.linalg.solve(self.problem.coordinates.to_user, lams.T).T
+        return lams[np.isfinite(likelihood.values(thetas))]
 
 
-def settle(family: Family, problem: Problem) -> tuple[Family, Problem, Modes]:
-    """The modes, with a Z that is exact at them and where the sampler is likely to go."""
-    while True:
-        modes = find_modes(problem)
-        if not family.approximates_z:
-            return family, problem, modes
-        target = modes.target
-        positions = np.array(
-            [np.concatenate(target.origin()), *map(target.plausible_position, range(30))]
-        )
-        lams = np.vstack([modes.ml, target.prior.lam(target.unpack(positions)[0])])
-        if (finer := family.refined(problem, lams[np.isfinite(lams).all(axis=1)])) is None:
-            return family, problem, modes
-        family, problem = finer
-
-
-def fit(prepared: Prepared) -> Fit:
-    family, problem = prepared.family, prepared.problem
-    sampler, posterior = family.spec.sampler, None
-    while True:
-        family, problem, modes = settle(family, problem)
-        if not problem.has_posterior or sampler.method == "none":
+def fit(
+    prepared: Prepared, own_prior: OwnPrior | None = None, tree: xr.DataTree | None = None
+) -> Fit:
+    """With a `tree`, its draws are the posterior."""
+    estimated, posterior = Estimated.of(prepared.family, prepared.problem, own_prior), None
+    is_sampled = prepared.problem.has_posterior and prepared.family.spec.sampler.method != "none"
+    while is_sampled or tree is not None:
+        posterior = estimated.sample() if tree is None else estimated.adopt(tree)
+        finer = estimated.refined(posterior.draws.lam.reshape(-1, len(estimated.modes.ml)))
+        if finer is None:
             break
-        posterior = sample(modes.target, sampler)
-        if (finer := family.refined(problem, posterior.lam.reshape(-1, len(modes.ml)))) is None:
-            break
-        family, problem = finer
-    if posterior is None and np.isnan([modes.ml, modes.map]).all():
-        raise InputError(
-            "Without a posterior there is no estimate: ML does not exist, and a prior with a "
-            "learned scale has no MAP. Sample, or set `prior: {family: normal}`."
-        )
-    labels = [parameter.label for parameter in family.parameters]
-    hashes = dict(
-        zip(family.rows, threaded(column_hash, (c for _, c in family.rows.items())), strict=True)
-    )
-    outcome = modes.outcome
-    record = Record(
-        ml=MaximumLikelihood(
-            exists=True, log_likelihood=outcome.value if family.has_likelihood else None
-        )
-        if isinstance(outcome, Optimum)
-        else MaximumLikelihood(exists=False, diverging=[labels[j] for j in outcome.parameters]),
-        diagnostics=posterior.diagnostics if posterior else None,
-        prior=modes.target.prior.description if problem.has_map else None,
-        notices=[
-            *prepared.notices,
-            *(posterior.notices if posterior else ()),
-            *_prior_notices(problem, modes, labels),
-        ],
-        column_hashes=hashes,
-        data_hash=hashlib.sha256(
-            repr(sorted(hashes.items()) if len(family.rows) else family.spec).encode()
-        ).hexdigest(),
-        versions=_versions(),
-    )
-    return Fit(
-        family,
-        record,
-        storage.to_tree(_groups(labels, modes, posterior, sampler.seed), family, record),
-    )
-
-
-def _prior_notices(problem: Problem, modes: Modes, labels: list[str]) -> list[str]:
-    if problem.prior.is_hierarchical and problem.has_map:
-        return [
-            "The MAP estimate is not defined: with a learned scale, the posterior density has no "
-            "highest point"
-        ]
-    is_pulled = np.abs(modes.map - modes.ml) > 2 * modes.ml_se
-    if not is_pulled.any():
-        return []
-    pulled = listing(np.array(labels)[is_pulled])
-    return [f"The prior moves the MAP over 2 standard errors from ML for {pulled}"]
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-
-
-def _groups(
-    labels: list[str], modes: Modes, posterior: Posterior | None, seed: int
-) -> dict[str, xr.Dataset]:
-    checks = posterior.convergence if posterior else np.full((3, len(labels)), np.nan)
-    columns = {"ml": modes.ml, "ml_se": modes.ml_se, "map": modes.map}
-    columns |= dict(zip(("r_hat", "ess_bulk", "ess_tail"), checks, strict=True))
-    groups = {
-        "estimates": xr.Dataset(
-            {k: ("parameter", v) for k, v in columns.items()}, {"parameter": labels}
-        )
-    }
-    if posterior is None:
-        return groups
-    prior, shared = modes.target.prior, posterior.shared_scales
-
-    def draws(
-        arrays: dict[str, Array], last: str = "", names: list[str] | None = None
-    ) -> xr.Dataset:
-        chains, length = next(iter(arrays.values())).shape[:2]
-        coords = {
-            "chain": np.arange(chains),
-            "draw": np.arange(length),
-            **({last: names} if last else {}),
-        }
-        return xr.Dataset(
-            {name: (tuple(coords), values) for name, values in arrays.items()}, coords
-        )
-
-    before = prior_draws(modes.target.likelihood, prior, _PRIOR_DRAWS, np.random.default_rng(seed))
-    groups["posterior"] = draws({"lam": posterior.lam}, "parameter", labels)
-    groups["posterior"].attrs["sampling_time"] = posterior.seconds
-    groups["prior"] = draws({"lam": prior.lam(before)[None]}, "parameter", labels)
-    # Power-scaling a hierarchical prior means scaling its top level.
-    groups["log_prior"] = draws(
-        {
-            "lam": prior.log_density(posterior.u)
-            if shared is None
-            else prior.log_hyper_density(shared)
-        }
-    )
-    if shared is not None:
-        groups["posterior"].update(draws({"tau": shared}, "feature_group", list(prior.group_names)))
-    if posterior.statistics:
-        groups["sample_stats"] = draws(posterior.statistics)
-    return groups
+        if tree is not None:
+            raise InputError(
+                "These draws reach a λ at which the model's quadrature is too coarse. Pass the "
+                "prior as `prior=`, so that `fit` can refine it."
+            )
+        estimated = finer
+    family, modes = estimated.family, estimated.modes
+    if is_own := bool(own_prior) or tree is not None:
+        modes = replace(modes, map=np.full(len(modes.ml), np.nan))
+        if posterior is None:
+            raise InputError("A prior that is written in PyMC needs sampling: it has no MAP here.")
+    record = record_of(family, estimated.problem, modes, posterior, prepared.notices, is_own)
+    before = estimated.prior_draws(tree) if posterior else None
+    groups = groups_of(family, modes, posterior, before)
+    return Fit(family, record, storage.to_tree(groups, family, record))

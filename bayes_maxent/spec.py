@@ -1,7 +1,8 @@
 """The schema of a model, shared by model files and Python."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+import re
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
     BeforeValidator,
@@ -15,6 +16,12 @@ from pydantic import (
 
 from bayes_maxent.errors import suggestion
 from bayes_maxent.frozen import Frozen
+from bayes_maxent.priors.families import FAMILIES, Hierarchical
+
+
+def squeezed(name: str) -> str:
+    """A feature's name without what people type as they like: blanks, backticks, ^ for **."""
+    return re.sub(r"[\s`]", "", name).replace("^", "**").replace('"', "'")
 
 
 def _as_list(value: Any) -> Any:
@@ -37,18 +44,23 @@ def _lowered(value: Any) -> Any:
 Label = Annotated[
     str, BeforeValidator(_as_label), WithJsonSchema({"type": ["string", "number", "boolean"]})
 ]
-Names = Annotated[list[Label], BeforeValidator(_as_list)]
+Names = Annotated[
+    list[Label], BeforeValidator(_as_list, json_schema_input_type=list[Label] | Label)
+]
 Bound = Annotated[float, BeforeValidator(_as_bound)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
-PriorFamily = Literal["normal", "laplace", "student-t", "horseshoe", "learned"]
+if TYPE_CHECKING:
+    PriorFamily = str
+else:
+    PriorFamily = Literal[*FAMILIES]
 Solver = Literal["newton", "gradient-ascent", "iterative-scaling"]
 FeatureClass = Annotated[
     Literal["linear", "quadratic", "product", "hinge"], BeforeValidator(_lowered)
 ]
 
 
-class Section(Frozen):
+class Keys(Frozen):
     model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
@@ -69,7 +81,12 @@ class Section(Frozen):
         return {key: value for key, value in keys.items() if value is not None}
 
 
-class PriorSpec(Section):
+class FamilySpec(Keys):
+    df: Positive = Field(default=4, description="Degrees of freedom of the Student-t.")
+    slab: Positive = Field(default=2.5, description="The horseshoe's scale for large effects.")
+
+
+class PriorSpec(FamilySpec):
     family: PriorFamily | None = Field(default=None, description="By default the model chooses.")
     scale: Positive | None = Field(
         default=None, description="By default 2.5; see the page on priors."
@@ -78,26 +95,46 @@ class PriorSpec(Section):
         default=True, description="If false, the prior is on λ in your own units."
     )
     intercept_scale: Positive | None = Field(default=None, description="The scale for intercepts.")
-    df: Positive = Field(default=4, description="Degrees of freedom of the Student-t.")
-    slab: Positive = Field(default=2.5, description="The horseshoe's scale for large effects.")
 
     @property
     def is_stated(self) -> bool:
         """Whether the user has chosen the prior of the slopes."""
         return bool(self.family or self.scale or not self.autoscale)
 
+    @property
+    def is_on_mixtures(self) -> bool:
+        """Whether it is on orthonormalized features, rather than on each feature by itself."""
+        return self.autoscale and not (self.family and FAMILIES[self.family].is_sparse)
 
-class SamplerSpec(Section):
+
+class TermPriorSpec(FamilySpec):
+    """In the user's units."""
+
+    family: PriorFamily = "normal"
+    mean: Finite = 0
+    scale: Positive
+
+
+class SamplerSpec(Keys):
     method: Literal["nuts", "importance", "none"] = Field(
         default="nuts", description="none gives ML and MAP alone."
+    )
+    engine: Literal["native", "pymc"] = Field(
+        default="native", description="pymc samples the plain PyMC model, more slowly."
     )
     draws: int = Field(default=1000, ge=20, description="Draws in each chain.")
     chains: int = Field(default=4, ge=2, le=64)
     seed: int = Field(default=1, ge=0, lt=2**63)
     retries: int = Field(default=3, ge=0, le=5, description="Further runs after a failed verdict.")
 
+    @model_validator(mode="after")
+    def _engine_has_method(self) -> Self:
+        if (self.engine, self.method) == ("pymc", "importance"):
+            raise ValueError("the engine `pymc` has no importance sampling")
+        return self
 
-class Domain(Section):
+
+class Domain(Keys):
     values: list[Label] | None = Field(default=None, min_length=2)
     interval: tuple[Bound, Bound] | None = Field(
         default=None, description="Either end may be .inf."
@@ -122,7 +159,7 @@ SupportSpec = Annotated[
 ]
 
 
-class ValidationSpec(Section):
+class ValidationSpec(Keys):
     method: Literal["random", "blocks"] = "random"
     folds: int = Field(default=5, ge=2, le=50)
     column: Label | None = Field(
@@ -130,7 +167,7 @@ class ValidationSpec(Section):
     )
 
 
-class Spec(Section):
+class Spec(Keys):
     table_keys: ClassVar[tuple[str, ...]] = ("data",)
 
     model: str
@@ -146,8 +183,20 @@ class Spec(Section):
     missing: Names | None = Field(
         default=None, description="Further codes for a missing value, such as -99."
     )
+    blank: Finite | None = Field(
+        default=None, description="The number that an empty cell of a feature stands for."
+    )
     prior: PriorSpec = Field(default_factory=PriorSpec)
+    priors: dict[Label, TermPriorSpec] = Field(
+        default={}, description="For single terms or coefficients, in your own units."
+    )
     sampler: SamplerSpec = Field(default_factory=SamplerSpec)
+
+    @property
+    def learns_a_scale(self) -> bool:
+        """Whether any stated prior does."""
+        stated = [self.prior.family, *(own.family for own in self.priors.values())]
+        return any(issubclass(FAMILIES[name], Hierarchical) for name in stated if name)
 
     @property
     def missing_codes(self) -> list[str]:
@@ -207,10 +256,22 @@ class LogisticSpec(FormulaSpec):
 
 class ChoiceSpec(FormulaSpec):
     model: Literal["choice"] = "choice"
-    group: Label = Field(description="The column that identifies a choice set.")
+    group: Names = Field(default=[], description="The columns that identify a choice set.")
+    alternatives: Names = Field(default=[], description="For data with one row a choice.")
+    available: Label | None = Field(default=None, description="A 0/1 column: what was on offer.")
     counts: bool = Field(
         default=False, description="The outcome counts choices, even if it looks like a mistake."
     )
+
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if not (self.group or self.alternatives):
+            raise ValueError("'group' is missing. With one row a choice, list the `alternatives`")
+        if self.alternatives and (
+            self.group or len(set(self.alternatives)) < max(2, len(self.alternatives))
+        ):
+            raise ValueError("`alternatives` lists two or more, each once, and takes no `group`")
+        return self
 
 
 class PairwiseSpec(Spec):

@@ -44,7 +44,7 @@ def hand_over_features(folder: Path) -> None:
     design = family.design.without_intercept()
     matrix = design.matrix(family.rows)
     scaling = presence_features.scaling(design, matrix, family.rows)
-    classes = [presence_features.class_of(name, design) for name in design.names]
+    classes = [presence_features.class_of(term) for term in design.term_of.values()]
     np.savez(
         folder / "features.npz",
         design=np.column_stack(

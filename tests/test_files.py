@@ -133,7 +133,7 @@ def test_a_truncated_newer_or_tampered_fit_is_refused(saved, tmp_path):
         bm.load(tmp_path / "cut.nc")
     tree = xr.load_datatree(saved)
     tree.attrs["bayes_maxent"] = tree.attrs["bayes_maxent"].replace(
-        '"code": "arsenic"', f"\"code\": \"I(open('{tmp_path}/ran', 'w'))\""
+        '"code":"arsenic"', f"\"code\":\"I(open('{tmp_path}/ran', 'w'))\""
     )
     tree.to_netcdf(tmp_path / "code.nc")
     with pytest.raises(bm.InputError, match="may not use"):

@@ -9,9 +9,12 @@ import xarray as xr
 from conftest import ROOT, data
 
 import bayes_maxent as bm
+from bayes_maxent.results.formats.schema import saved_schema
 
 FIXTURES = ROOT / "tests" / "fixtures"
-pytestmark = pytest.mark.filterwarnings("ignore:DO NOT TRUST")  # the fixtures have few draws
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::bayes_maxent.FitWarning"
+)  # the fixtures have few draws
 
 
 @pytest.mark.parametrize(
@@ -66,3 +69,8 @@ def test_a_fit_from_before_undefined_comparisons_keeps_them_false(tmp_path):
     rows = pd.read_csv(FIXTURES / "format1" / "formulas.csv").loc[[0, 0], :"far.off"]
     undefined, false = fit.predict(rows.assign(arsenic=[-1, 1]))["map"]
     assert undefined == false
+
+
+def test_the_format_changes_only_on_purpose():
+    pinned = ROOT / "bayes_maxent" / "results" / "formats" / "format2.schema.json"
+    assert json.loads(pinned.read_text(encoding="utf-8")) == saved_schema()

@@ -1,7 +1,5 @@
-import ctypes
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import arviz as az
 import numpy as np
@@ -10,10 +8,9 @@ import pymc as pm
 import pytest
 from conftest import DIE, MODELS, assert_posterior, cli, data, example
 from scipy import signal, stats
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, softmax
 
 import bayes_maxent as bm
-from bayes_maxent import fitting
 from bayes_maxent.inference.convergence import convergence
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.native import c_function as machine_code
@@ -74,32 +71,6 @@ def test_a_short_run_is_retried_and_a_failed_one_says_so_first(tmp_path):
     assert "Do not trust" in (tmp_path / "report.html").read_text().split("</h1>")[1][:100]
 
 
-def test_to_pymc_is_the_stated_posterior_and_pymc_can_sample_it(wells):
-    prior = {"scale": 1, "autoscale": False}
-    model = bm.Logistic("switch ~ arsenic", prior=prior).to_pymc(wells)
-    value = model.value_vars[0]
-    logp = model.compile_logp(jacobian=False)
-    lam = model.compile_fn(model.replace_rvs_by_values([model["lam"]])[0])
-    point = {value.name: np.array([0.7, -1.2])}
-    a, b = lam(point)
-    expected = (
-        log_expit((a + b * wells.arsenic) * np.where(wells.switch == "yes", 1, -1)).sum()
-        + stats.norm.logpdf([a, b]).sum()
-    )
-    assert logp(point) == pytest.approx(expected)
-    drawn = pm.sample(1000, tune=200, chains=2, model=model, random_seed=1, progressbar=False)[
-        "posterior"
-    ]["lam"]
-    assert_posterior(
-        bm.Logistic("switch ~ arsenic", prior=prior).fit(wells),
-        drawn.mean(["chain", "draw"]).values,
-        drawn.std(["chain", "draw"]).values,
-    )
-    assert pm.sample_prior_predictive(500, model=model, random_seed=1)["prior"][
-        "lam"
-    ].std() == pytest.approx(1, abs=0.1)
-
-
 def test_a_new_data_set_compiles_nothing(wells):
     def compilations():
         return len(machine_code._functions)
@@ -112,56 +83,6 @@ def test_a_new_data_set_compiles_nothing(wells):
     bm.Choice("chosen ~ cost", group="traveller", sampler=quick).fit(data("travel_mode"))
     bm.Pairwise(variables=["species", "sex", "year"], sampler=quick).fit(data("penguins"))
     assert compilations() == before
-
-
-@pytest.mark.parametrize("family", ["normal", "student-t", "learned", "horseshoe"])
-def test_the_sampler_calls_the_log_density_of_the_pymc_model(family, rng):
-    model = bm.Logistic("species ~ poly(body_mass_g, 2)", prior={"family": family})
-    prepared = model._prepare(data("penguins"))
-    target = fitting.find_modes(prepared.problem).target
-    density = machine_code.LogDensity(
-        replace(target, likelihood=target.likelihood.single_precision())
-    )
-    position = target.plausible_position(0)
-    gradient, value = np.empty(len(position)), np.empty(1)
-    pointers = [
-        a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (position, gradient, value)
-    ]
-    assert density.function.ctypes(len(position), *pointers, density.data.ctypes.data) == 0
-
-    stated = model.to_pymc(data("penguins"))
-    *hyper, z = stated.value_vars
-    logp = stated.compile_logp(mode="FAST_COMPILE")
-
-    def at(point):
-        parts = np.split(point, target.inputs()["ends"][:-1])
-        return logp(
-            {variable.name: part for variable, part in zip([z, *hyper], parts, strict=True)}
-        )
-
-    assert value[0] == pytest.approx(at(position), abs=1e-3)
-    steps = 1e-5 * np.eye(len(position))
-    slopes = [(at(position + step) - at(position - step)) / 2e-5 for step in steps]
-    np.testing.assert_allclose(gradient, slopes, atol=1e-3)
-
-
-def test_the_joint_student_t_has_scipys_density_and_draws(rng):
-    frame = pd.DataFrame({"g": rng.integers(11, size=80), "x": rng.random(80), "y": [0, 1] * 40})
-    model = bm.Logistic("y ~ C(g) + x")
-    prior, stated = model._prepare(frame).problem.prior, model.to_pymc(frame)
-    u = rng.normal(size=12)
-    expected = sum(
-        stats.multivariate_t(shape=np.diag(prior.scales[own] ** 2), df=4).logpdf(u[own])
-        for own in ([0], range(1, 11), [11])
-    )
-    assert prior.log_density(u) == pytest.approx(expected)
-    assert pm.logp(stated["u"], u).sum().eval(mode="FAST_COMPILE") == pytest.approx(expected)
-    for draws in (
-        prior.draw(2000, rng),
-        pm.draw(stated["u"], 2000, random_seed=1, mode="FAST_COMPILE"),
-    ):
-        ratios = ((draws / prior.scales)[:, 1:11] ** 2).mean(axis=1)
-        assert stats.kstest(ratios, stats.f(10, 4).cdf).pvalue > 0.001
 
 
 def test_a_new_process_loads_the_compiled_model_without_pymc(tmp_path):

@@ -52,10 +52,7 @@ def test_a_sampler_that_cannot_start_raises_and_the_process_ends_cleanly():
 import numpy, bayes_maxent as bm
 from bayes_maxent.native import nuts
 run = nuts._nutpie_model
-class Lost:
-    def __init__(self, target): self.origin = target.origin
-    def plausible_position(self, seed): return numpy.full(5, numpy.nan)
-nuts._nutpie_model = lambda target, density: run(Lost(target), density)
+nuts._nutpie_model = lambda density, _: run(density, lambda seed: numpy.full(5, numpy.nan))
 try:
     bm.Model.from_file({str(MODELS / "wells.yaml")!r}).fit()
 except bm.InputError:

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, log_softmax, logsumexp
 
 from bayes_maxent.likelihoods import elementwise
-from bayes_maxent.likelihoods.base import Product, Tempered
+from bayes_maxent.likelihoods.base import Joint, Tempered
 from bayes_maxent.likelihoods.densities import Exponential, Gaussian, Points
 from bayes_maxent.likelihoods.networks import Network, NotMixingError
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
@@ -73,7 +73,7 @@ def pairwise(rng, kind, levels):
 
 def combined(rng):
     (first, f), (second, g) = classes(rng, 2), points(rng)
-    return Product(Tempered(first, 0.5), second), lambda theta: f(theta[:6]) / 2 + g(theta[6:])
+    return Joint(Tempered(first, 0.5), second), lambda theta: f(theta[:6]) / 2 + g(theta[6:])
 
 
 CASES = {

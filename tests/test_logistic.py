@@ -230,12 +230,6 @@ def test_the_default_prior_stays_weak_for_a_very_skewed_variable(kind, rng):
     assert abs(row["map"] - row["ml"]) < 0.25 * row["ml_se"]
 
 
-def test_a_fit_that_would_have_no_estimate_is_refused():
-    model = bm.Logistic("y ~ x", prior={"family": "horseshoe"}, sampler=POINT)
-    with pytest.raises(bm.InputError, match="no estimate"):
-        model.fit(pd.DataFrame({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}))
-
-
 @pytest.mark.parametrize("draws", [True, 1, 0, 2.5])
 def test_too_few_draws_for_an_interval_are_refused(draws, wells):
     with pytest.raises(bm.InputError, match="at least 20"):

@@ -90,7 +90,7 @@ def test_hierarchical_posterior_matches_a_weighted_prior_sample(family, rng):
         prior={"family": family, "scale": 1, "autoscale": False},
     ).fit()
     assert_posterior(fit, mean, np.sqrt(weights @ (lam - mean) ** 2))
-    assert fit.summary()["map"].isna().all()
+    assert 0 < fit.summary()["map"].item() < fit.summary()["ml"].item()
     assert "MAP estimate is not defined" in fit.notices[0]
 
 

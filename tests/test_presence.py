@@ -90,7 +90,7 @@ def test_features_grow_with_the_presences(sites, presences, classes):
     fit = bm.Presence("presence ~ rain + height", prior={"family": "normal"}, sampler=POINT).fit(
         sites[116 - presences :]
     )
-    assert len(fit.family.classes) == classes
+    assert len(fit.family.feature_classes) == classes
 
 
 def test_awkward_columns_get_no_hinges_and_an_unseen_category_no_prediction(sites, rng):

@@ -45,7 +45,7 @@ class Case:
             ),
             "pairwise": (bm.Pairwise, None, {"variables": ["g", "y", "chosen"]}),
         }[self.kind]
-        return model(formula, sampler=POINT, **own, **keys).fit(self.frame)
+        return model(*filter(None, [formula]), sampler=POINT, **own, **keys).fit(self.frame)
 
     def predicted(self, fit=None):
         return (fit or self.fit()).predict(self.frame).filter(regex=r"^map")

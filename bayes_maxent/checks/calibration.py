@@ -8,12 +8,14 @@ import pandas as pd
 from scipy.stats import binom, chisquare
 
 from bayes_maxent.arrays import Array, serial_blas
+from bayes_maxent.backends import fused
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Family
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import prior_draws, sample
-from bayes_maxent.inference.whitening import Target
+from bayes_maxent.inference.whitening import Whitened
 from bayes_maxent.likelihoods.base import Tempered
+from bayes_maxent.priors.prior import Prior
 from bayes_maxent.progress import progress
 
 RANKS = 100
@@ -79,7 +81,9 @@ class Calibration:
         )
 
 
-def calibrate(family: Family, problem: Problem, replications: int, power: float) -> Calibration:
+def calibrate(
+    family: Family, problem: Problem, prior: Prior, replications: int, power: float
+) -> Calibration:
     """The prior and the design stay those of the real data."""
     spec, title = family.spec.sampler, family.spec.title or family.description()
     if not problem.has_posterior:
@@ -88,12 +92,12 @@ def calibrate(family: Family, problem: Problem, replications: int, power: float)
         raise InputError("Calibration needs at least 20 replications, and a positive power.")
     rng, ranks, failed = np.random.default_rng(spec.seed), [], 0
     with serial_blas(), progress("Calibrating", replications) as report:
-        truths = prior_draws(problem.likelihood, problem.prior, replications, rng)
+        truths = prior_draws(problem.likelihood, prior, replications, rng)
         for number, u in enumerate(truths):
-            theta = problem.prior.theta(u)
+            theta = prior.theta(u)
             likelihood = Tempered(problem.likelihood.simulate(theta, rng), power)
             # Starting at the truth only saves Newton steps: the mode does not depend on it.
-            target = Target.around_mode(likelihood, problem.prior, theta)
+            whitened = Whitened.around_mode(likelihood, prior, theta)
             method = "importance" if spec.method == "importance" else "nuts"
             settings = {
                 "method": method,
@@ -101,12 +105,12 @@ def calibrate(family: Family, problem: Problem, replications: int, power: float)
                 "seed": spec.seed + number + 1,
                 "retries": min(spec.retries, 1),
             }
-            posterior = sample(target, spec.model_copy(update=settings))
-            ranks.append((_spaced(posterior.lam) < problem.prior.lam(u)).sum(axis=0))
+            posterior = sample(whitened, spec.model_copy(update=settings), fused.run)
+            ranks.append((_spaced(posterior.draws.lam) < prior.lam(u)).sum(axis=0))
             failed += not posterior.diagnostics.ok
             report(number + 1)
     names = [parameter.label for parameter in family.parameters]
-    return Calibration(title, problem.prior.description, pd.DataFrame(ranks, columns=names), failed)
+    return Calibration(title, prior.description, pd.DataFrame(ranks, columns=names), failed)
 
 
 def _spaced(draws: Array) -> Array:

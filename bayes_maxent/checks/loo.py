@@ -1,14 +1,13 @@
 """Leave-one-out cross-validation by importance sampling, a few rows at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.errors import InputError
-from bayes_maxent.families.base import Family
-from bayes_maxent.families.estimates import Estimates
+from bayes_maxent.families.estimates import thinned
 from bayes_maxent.likelihoods.elementwise import exponential
 
 _ALWAYS_SMOOTHED = 300
@@ -67,15 +66,16 @@ def standard_error(values: Array, counts: Array) -> float:
     return float(np.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2))
 
 
-def loo(family: Family, estimates: Estimates) -> Loo:
-    """Every unit gets plain importance sampling; those with the widest weights then get PSIS."""
-    counts = family.unit_counts() if len(family.rows) else np.empty(0)
-    if not len(counts) or not len(estimates.draws):
-        raise InputError("Cross-validation needs a posterior, fitted to data and not to moments.")
-    draws = estimates.thinned(family.loo_draws).draws
+def loo(
+    counts: Array, log_likelihood_at: Callable[[Array], Callable[[Array], Array]], draws: Array
+) -> Loo:
+    """Every unit gets plain importance sampling; those with the widest weights then get PSIS.
+
+    `log_likelihood_at(draws)(units)` is that of one individual of each unit, as (units, draws).
+    """
     # With many rows each one barely moves the posterior, and few draws are enough.
-    few = estimates.thinned(min(len(draws), max(250, 100_000_000 // len(counts)))).draws
-    log_likelihood, units = family.log_likelihood(few), np.arange(len(counts))
+    few = thinned(draws, max(250, 100_000_000 // len(counts)))
+    log_likelihood, units = log_likelihood_at(few), np.arange(len(counts))
 
     def plain(part: slice) -> Array:
         values = log_likelihood(units[part])
@@ -87,7 +87,7 @@ def loo(family: Family, estimates: Estimates) -> Loo:
     widest = np.sort(widest[spread[widest] > 1e-9])
     pareto_k = np.full(len(counts), np.nan)
     if len(few) < len(draws):
-        log_likelihood = family.log_likelihood(draws)
+        log_likelihood = log_likelihood_at(draws)
     for part in slices(len(widest), len(draws), 500_000):
         values = log_likelihood(widest[part])
         log_weights, pareto_k[widest[part]] = _smoothed(values)

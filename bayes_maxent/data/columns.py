@@ -41,6 +41,11 @@ def kinds_of(rows: pd.DataFrame) -> Kinds:
     }
 
 
+def as_numbers(rows: pd.DataFrame) -> pd.DataFrame:
+    """With each label as its place among the column's."""
+    return rows.assign(**{name: rows[name].cat.codes for name in rows.select_dtypes("category")})
+
+
 @dataclass(frozen=True)
 class Reader:
     """Types the columns of one table. Missing values become NaN."""
@@ -49,10 +54,11 @@ class Reader:
     categorical: Collection[str] = ()
     missing: Sequence[str] = ()  # further codes for a missing value
     numeric: Collection[str] = ()  # where yes and no should be 1 and 0
+    blank: float | None = None  # what an empty cell of a feature stands for
 
     def read(self, names: Iterable[str]) -> pd.DataFrame:
         names = list(dict.fromkeys(names))
-        columns = dict(zip(names, threaded(self._infer, names), strict=True))
+        columns = dict(zip(names, threaded(self._feature, names), strict=True))
         return frame_of(columns, self.table.frame.index)
 
     def read_as(self, kinds: Kinds) -> tuple[pd.DataFrame, dict[str, Array]]:
@@ -60,7 +66,7 @@ class Reader:
         columns, unknown = {}, {}
         for name, levels in kinds.items():
             if levels is None:
-                columns[name] = self.numbers(name)
+                columns[name] = self._feature(name, must_be_numbers=True)
                 continue
             codes, texts = self._distinct(name)
             found = np.array([match_label(text, levels, self.is_listed(name)) for text in texts])
@@ -68,6 +74,10 @@ class Reader:
             columns[name] = pd.Categorical.from_codes(found[codes], levels)
             unknown[name] = (is_stated & (found < 0))[codes]
         return frame_of(columns, self.table.frame.index), unknown
+
+    def outcome(self, name: str) -> Array | pd.Categorical:
+        """An empty cell of it is missing, whatever `blank` says."""
+        return self._infer(name)
 
     def numbers(self, name: str) -> Array:
         values = self._infer(name, must_be_numbers=True)
@@ -138,6 +148,12 @@ class Reader:
     def _points_are_decimal(self) -> bool:
         """Whether 1.234 needs no second look."""
         return "," not in self._marks or (self.table.separator == "," and "." in self._marks)
+
+    def _feature(self, name: str, must_be_numbers: bool = False) -> Array | pd.Categorical:
+        values = self._infer(name, must_be_numbers)
+        if self.blank is None or not isinstance(values, np.ndarray):
+            return values
+        return np.where(_as_text(self.table.column(name)) == "", self.blank, values)
 
     def _infer(self, name: str, must_be_numbers: bool = False) -> Array | pd.Categorical:
         cells = self._cells(name)

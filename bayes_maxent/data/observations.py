@@ -9,18 +9,23 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.numbers import likely_code
-from bayes_maxent.data.tables import Sources
+from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.spec import Spec
 
 # Observations are a DataFrame in which this column says how often each row was seen.
 COUNT = "(count)"
 
+type Faults = dict[str, Array]  # reasons, each with the rows that it applies to
 
-def open_data(spec: Spec, sources: Sources, names: Sequence[str], key: str = "data") -> Reader:
-    wanted = [*names, *filter(None, [spec.weights])]
-    return Reader(
-        sources.table(key, getattr(spec, key), wanted), spec.categorical, spec.missing_codes
+
+def reader_of(table: Table, spec: Spec) -> Reader:
+    return Reader(table, spec.categorical, spec.missing_codes, blank=spec.blank)
+
+
+def open_data(spec: Spec, sources: Sources, names: Sequence[str]) -> Reader:
+    return reader_of(
+        sources.table("data", spec.data, [*names, *filter(None, [spec.weights])]), spec
     )
 
 
@@ -35,11 +40,20 @@ def read_counts(reader: Reader, name: str) -> Array:
     return np.rint(counts)
 
 
-def read_rows(reader: Reader, names: Iterable[str], spec: Spec) -> pd.DataFrame:
-    """The named columns and the counts, missing values included."""
+def read_rows(
+    reader: Reader,
+    names: Iterable[str],
+    spec: Spec,
+    trials: Array | float = 1.0,
+    outcome: str | None = None,
+) -> pd.DataFrame:
+    """The named columns and the counts, with missing values. A row may be several `trials`."""
     for name in reader.categorical:
         reader.table.column(name)  # a misspelled name would leave codes as quantities
     rows = with_counts(reader.read(names), reader, spec.weights)
+    if outcome:
+        rows.insert(0, outcome, reader.outcome(outcome))
+    rows[COUNT] *= trials
     size = max(rows[COUNT].sum(), len(rows))
     for name in rows.select_dtypes("category"):
         labels, stated = len(rows[name].cat.categories), rows[name].notna().to_numpy()
@@ -79,6 +93,15 @@ def complete(rows: pd.DataFrame, noun: str = "row") -> tuple[pd.DataFrame, list[
         raise InputError(f"No {noun}s are left to fit: {reason if names else 'all weights are 0'}.")
     notices = [left_out(int(incomplete.sum()), noun, reason)] if names else []
     return subset(rows, keep), notices
+
+
+def without_faults(faults: Faults, length: int) -> tuple[Array, Faults]:
+    """The rows without a fault; and each other row, under the first reason that applies."""
+    usable, blamed = np.ones(length, bool), {}
+    for reason, applies in faults.items():
+        blamed[reason] = applies & usable
+        usable = usable & ~applies
+    return usable, blamed
 
 
 def left_out(number: int, noun: str, reason: str) -> str:

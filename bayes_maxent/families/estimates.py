@@ -26,11 +26,7 @@ class Estimates:
             raise InputError(f"An interval's probability lies between 0 and 1, not {self.prob}.")
 
     def thinned(self, most: int) -> "Estimates":
-        if len(self.draws) <= most:
-            return self
-        return replace(
-            self, draws=self.draws[np.linspace(0, len(self.draws) - 1, most).astype(int)]
-        )
+        return self if len(self.draws) <= most else replace(self, draws=thinned(self.draws, most))
 
     def mapped(self, matrix: Any) -> "Estimates":
         """Of the parameters matrix @ λ."""
@@ -70,6 +66,11 @@ class Estimates:
         return pd.concat(tables, ignore_index=True)
 
 
+def thinned(draws: Array, most: int) -> Array:
+    """Evenly spaced rows."""
+    return draws if len(draws) <= most else draws[np.linspace(0, len(draws) - 1, most).astype(int)]
+
+
 def interval(values: Array, prob: float) -> Array:
     """Equal-tailed, as (rows, 2). The same as `np.quantile`, which is several times slower."""
     values, ends = values.copy(), []
@@ -86,3 +87,7 @@ def labelled(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
     """A summary with columns in front that say what each row is."""
     front = pd.DataFrame(labels, index=range(len(table)))
     return pd.concat([front, table.reset_index(drop=True)], axis=1)
+
+
+def outputs_by(names: list[str]) -> list[str]:
+    return [f"{column}[{name}]" for name in names for column in COLUMNS]

@@ -1,15 +1,20 @@
 """Where the default prior adapts, so that it stays weak and its intervals cover."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayes_maxent.errors import counted
-from bayes_maxent.inference.modes import stand_in
+from bayes_maxent.inference.modes import empirical_bayes
 from bayes_maxent.inference.newton import Optimum
-from bayes_maxent.likelihoods.base import Likelihood
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
-from bayes_maxent.spec import PriorSpec
+from bayes_maxent.inference.problem import Problem
+from bayes_maxent.priors.coordinates import Parameter
+from bayes_maxent.priors.families import Normal
+from bayes_maxent.priors.prior import Prior
+from bayes_maxent.priors.stating import build_prior
+from bayes_maxent.spec import PriorSpec, Spec
 
 _FAR = 1.5  # prior SDs
 
@@ -29,48 +34,43 @@ def crowds_network(neighbours: int, size: float) -> bool:
     return neighbours >= 15 and size < 25 * neighbours
 
 
-def regression_prior(
-    spec: PriorSpec,
-    coordinates: Coordinates,
-    likelihood: Likelihood,
-    is_crowded: bool,
-    ample: PriorSpec | None = None,
-) -> Prior:
-    """The stated prior. Failing that, if the data are ample, `ample` or a wide normal.
+def choose_prior(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) -> Prior:
+    """What the model states, and for the rest the problem's default.
 
     In a crowded model a wide prior would inflate every coefficient, and its intervals would not
     cover. The scale then comes from the data, with heavy tails so that a strong effect is not
     shrunk along with many weak ones.
     """
-    if spec.is_stated or not is_crowded:
-        return Prior.build(spec, coordinates, ample)
-    learned = Prior.build(spec, coordinates, PriorSpec(family="learned"))
-    scales = stand_in(likelihood, learned, np.zeros(likelihood.size))[1]
+    build = partial(build_prior, spec, problem.coordinates, parameters)
+    if spec.prior.is_stated or not problem.is_crowded:
+        return build(problem.default_prior)
+    learned = build(PriorSpec(family="learned"))
+    is_rest = ~(problem.coordinates.is_intercept | np.isin(learned.terms, list(spec.priors)))
+    if not is_rest.any():
+        return learned
+    sds = empirical_bayes(problem.likelihood, learned, problem.start)[1]
     # The Student-t's SD is √2 times this, which makes up for treating the scale as known.
-    scale = float(f"{scales[learned.groups != INTERCEPTS][0]:.2g}")
-    prior = Prior.build(spec, coordinates, PriorSpec(family="student-t", scale=scale))
+    prior = build(PriorSpec(family="student-t", scale=float(f"{sds[is_rest][0]:.2g}")))
     reason = "The scale was estimated from the data, which are few for so many coefficients"
     return replace(prior, description=f"{prior.description}. {reason}")
 
 
-def widened(prior: Prior, ml: Optimum) -> Prior:
+def widened(prior: Prior, spec: Spec, ml: Optimum) -> Prior:
     """Widen a default prior on each coefficient that the data firmly put far outside it.
 
     That happens to a very skewed variable, whose SD comes from a few values in its tail.
     """
-    if not prior.may_widen or (
-        prior.basis is None and np.abs(ml.point).max() < _FAR * prior.scales.min()
-    ):
+    may_widen = prior.joined([np.full(len(p.places), isinstance(p, Normal)) for p in prior.parts])
+    may_widen &= ~np.isin(prior.terms, list(spec.priors))
+    sizes = np.abs(prior.coordinates_of(ml.point) - prior.mean) * may_widen
+    is_default = not (spec.prior.is_stated or spec.prior.intercept_scale or prior.hierarchical)
+    if not is_default or (sizes < _FAR * prior.scales).all():
         return prior
-    both = np.column_stack([ml.point, ml.covariance_factor()])
-    both = both if prior.basis is None else np.linalg.solve(prior.basis, both)
-    sizes, errors = np.abs(both[:, 0]), np.linalg.norm(both[:, 1:], axis=1)
+    errors = np.linalg.norm(prior.coordinates_of(ml.covariance_factor()), axis=1)
     is_far = (sizes > _FAR * prior.scales) & (sizes > 3 * errors)
     if not is_far.any():
         return prior
-    note = (
-        f"widened to twice the ML estimate for {counted(is_far.sum(), 'coefficient')} far outside "
-        "that"
-    )
+    widened = counted(int(is_far.sum()), "coefficient")
+    note = f"widened to twice the ML estimate for {widened} far outside that"
     scales = np.where(is_far, 2 * sizes, prior.scales)
-    return replace(prior, scales=scales, description=f"{prior.description}; {note}")
+    return replace(prior.with_scales(scales), description=f"{prior.description}; {note}")

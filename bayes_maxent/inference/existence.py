@@ -1,14 +1,14 @@
 """Maximum likelihood: whether it exists, and if not, which parameters run away."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.newton import Optimum, maximize
-from bayes_maxent.likelihoods.base import Likelihood
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
+from bayes_maxent.likelihoods.base import Likelihood, Restricted
+from bayes_maxent.priors.coordinates import Coordinates
 
 _MOST_FOR_LINEAR_PROGRAM = 80
 
@@ -28,13 +28,13 @@ def maximum_likelihood(
         optimum.converged and not optimum.is_singular and np.diag(optimum.root).min() > 1e-9
     )
     # A short Newton step yields positive weights that meet the constraints: a proof of existence.
-    if is_regular and likelihood.reach(optimum.point, optimum.step) < 0.5:
+    if is_regular and likelihood.largest_move(optimum.point, optimum.step) < 0.5:
         return optimum
     to_user = sparse.csr_array(coordinates.to_user)
     standardizer = sparse.diags_array(1 / np.sqrt((to_user**2).sum(axis=1))) @ to_user
     blameable = np.ones(to_user.shape[0], bool)
-    if to_user.shape[0] == to_user.shape[1] and (coordinates.groups != INTERCEPTS).any():
-        blameable = coordinates.groups != INTERCEPTS
+    if len(blameable) == len(coordinates.is_intercept) and not coordinates.is_intercept.all():
+        blameable = ~coordinates.is_intercept
     if len(start) <= _MOST_FOR_LINEAR_PROGRAM and likelihood.violations(optimum.step) is not None:
         if found := _separating(likelihood, standardizer.toarray(), blameable):
             return Divergence(found)
@@ -43,6 +43,18 @@ def maximum_likelihood(
     # The parameters that converge have done so, which leaves the others in the last step.
     moves = np.abs(standardizer @ (optimum.step if is_regular else optimum.point)) * blameable
     return Divergence(tuple(np.flatnonzero(moves >= 0.02 * moves.max()).tolist()))
+
+
+def identified(
+    likelihood: Likelihood, coordinates: Coordinates, start: Array
+) -> tuple[Restricted, Coordinates, Array]:
+    """Without the directions that collinear features leave flat; and the λ's that those move."""
+    values, axes = np.linalg.eigh(likelihood.information(start))
+    is_flat = values < 1e-10 * values[-1]
+    loadings = coordinates.to_user @ axes
+    is_free = np.linalg.norm(loadings[:, is_flat], axis=1) > 1e-5 * np.linalg.norm(loadings, axis=1)
+    kept = replace(coordinates, to_user=loadings[:, ~is_flat])
+    return Restricted(likelihood, axes[:, ~is_flat]), kept, is_free
 
 
 def _separating(likelihood: Likelihood, standardizer: Array, blameable: Array) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.inference.whitening import Target
+from bayes_maxent.inference.whitening import Whitened
 
 MAX_PARETO_K = 0.5
 MIN_EFFECTIVE_SHARE = 0.3
@@ -23,11 +23,11 @@ class Resample:
         return self.pareto_k < MAX_PARETO_K and share > MIN_EFFECTIVE_SHARE
 
 
-def resample(target: Target, size: int, seed: int) -> Resample:
+def resample(target: Whitened, size: int, seed: int) -> Resample:
     from arviz_stats.base import array_stats
 
     rng = np.random.default_rng(seed)
-    z = rng.normal(size=(size, len(target.prior.scales)))
+    z = rng.normal(size=(size, target.prior.size))
     u, log_jacobian = target.whitening.unwhiten(z)
     log_ratios = target.likelihood.values(target.prior.theta(u)) + target.prior.log_density(u)
     log_ratios += (log_jacobian + z**2 / 2).sum(axis=1)

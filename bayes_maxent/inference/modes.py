@@ -1,4 +1,4 @@
-"""The posterior mode, and the Gaussian stand-in that takes its place where there is none."""
+"""The posterior mode, with any learned scale at its estimate."""
 
 import numpy as np
 
@@ -7,39 +7,57 @@ from bayes_maxent.inference.newton import Optimum, factorize, line_search, maxim
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.native.cache import compiled
-from bayes_maxent.priors.prior import INTERCEPTS, Prior
+from bayes_maxent.priors.prior import Prior
+
+_MOST_ROUNDS = 15
+_SETTLED = 0.05  # the change in the log of an SD
 
 
 def posterior_mode(likelihood: Likelihood, prior: Prior, start: Array) -> Optimum:
     """The MAP under a prior of fixed scale, in the prior's coordinates. `start` is a θ."""
-    target = LogPosterior(likelihood, prior)
-    u = target.coordinates_of(start)
-    if prior.family == "normal":
+    target, u = LogPosterior(likelihood, prior), prior.coordinates_of(start)
+    if all(part.is_log_concave for part in prior.parts) and not prior.kinks.any():
         return maximize(target, u, most_steps=300)
-    near_zero = maximize(LogPosterior(likelihood, prior.as_normal(prior.scales)), u).point
-    if prior.family == "laplace":
-        return _lasso(target, near_zero)
-    # A Student-t posterior can have a mode near zero and another near the ML estimate.
+    near_mean = maximize(LogPosterior(likelihood, prior.as_normal()), u).point
+    if prior.kinks.any():
+        return _lasso(target, near_mean)
+    # Under heavy tails there can be a mode near the prior's and another near the ML estimate.
     return max(
-        (maximize(target, x, most_steps=1000, slow=0.9) for x in (u, near_zero)),
+        (maximize(target, x, most_steps=1000, slow=0.9) for x in (u, near_mean)),
         key=lambda o: o.value,
     )
 
 
+def empirical_bayes(likelihood: Likelihood, prior: Prior, start: Array) -> tuple[Optimum, Array]:
+    """The mode, and the prior's scales. A learned one is estimated with u integrated out."""
+    sds = prior.scales.copy()
+    for part in prior.hierarchical:
+        sds[part.places] = 0.3 * part.largest_sd
+    optimum = posterior_mode(likelihood, prior.with_scales(sds), start)
+    for _ in range(_MOST_ROUNDS if prior.hierarchical else 0):
+        variances, updated = (optimum.covariance_factor() ** 2).sum(axis=1), sds.copy()
+        for part in prior.hierarchical:
+            own = part.places
+            deviations = optimum.point[own] - part.mean
+            updated[own] = part.estimate_sds(sds[own], deviations, variances[own])
+        if np.abs(np.log(updated / sds)).max() < _SETTLED:
+            break
+        sds = updated
+        optimum = posterior_mode(likelihood, prior.with_scales(sds), prior.theta(optimum.point))
+    return optimum, sds
+
+
 def _lasso(target: LogPosterior, u: Array) -> Optimum:
-    """Proximal Newton, whose steps land on exact zeros."""
-    penalties = 1 / target.prior.scales
-
-    def evaluate(point: Array) -> tuple[float, Array]:
-        value, gradient = target.data_value_and_gradient(point)
-        return value - float(penalties @ np.abs(point)), gradient
-
-    value, gradient = evaluate(u)
+    """Proximal Newton, whose steps land exactly on the prior's mean."""
+    penalties, mean = target.prior.kinks, target.prior.mean
+    value, gradient = target.value_and_gradient(u)
     for _ in range(200):
-        step = _coordinate_ascent(u, gradient, target.data_information(u), penalties) - u
-        gain = float(gradient @ step - penalties @ (np.abs(u + step) - np.abs(u)))
-        moved = line_search(evaluate, u, value, step, gain) if gain > tolerance(value) else None
-        if moved is None:
+        x, information = u - mean, target.information(u, with_kinks=False)
+        step = _coordinate_ascent(x, gradient, information, penalties) - x
+        gain = float(gradient @ step - penalties @ (np.abs(x + step) - np.abs(x)))
+        if gain <= tolerance(value):
+            break
+        if (moved := line_search(target.value_and_gradient, u, value, step, gain)) is None:
             break
         u, value, gradient = moved
     root, is_singular = factorize(target.information(u + step))
@@ -65,32 +83,3 @@ def _coordinate_ascent(
         if largest < 1e-20:
             break
     return u
-
-
-def stand_in(likelihood: Likelihood, prior: Prior, start: Array) -> tuple[Optimum, Array]:
-    """For a hierarchical prior: typical scales, by empirical Bayes, and the mode given them."""
-    is_learned, groups = prior.groups != INTERCEPTS, np.maximum(prior.groups, 0)
-    limit = prior.shape if prior.family == "horseshoe" else prior.hyper_scale
-
-    def solve(scales: Array, u: Array) -> tuple[Optimum, Array]:
-        optimum = maximize(LogPosterior(likelihood, prior.as_normal(scales)), u)
-        return optimum, (optimum.covariance_factor() ** 2).sum(axis=1)
-
-    scales = np.where(is_learned, 0.3 * limit, prior.scales)
-    optimum, variances = solve(scales, LogPosterior(likelihood, prior).coordinates_of(start))
-    for _ in range(15):
-        # MacKay's update, for the mode of log τ under a half-normal prior.
-        excess = np.bincount(groups, is_learned * (1 - variances / scales**2)) - 1
-        squares = np.bincount(groups, is_learned * optimum.point**2) / limit**2
-        shared = limit * np.sqrt((np.sqrt(excess**2 + 4 * squares) - excess) / 2 + 1e-12)
-        updated = np.where(is_learned, shared[groups], scales)
-        if np.abs(np.log(updated / scales)).max() < 0.05:
-            break
-        scales = updated
-        optimum, variances = solve(scales, optimum.point)
-    if prior.family == "horseshoe":
-        for _ in range(2):
-            own = np.minimum(np.sqrt(optimum.point**2 + variances), limit)
-            scales = np.where(is_learned, own, scales)
-            optimum, variances = solve(scales, optimum.point)
-    return optimum, scales

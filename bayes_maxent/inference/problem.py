@@ -6,20 +6,24 @@ import numpy as np
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.likelihoods.base import Likelihood
-from bayes_maxent.priors.prior import Coordinates, Prior
+from bayes_maxent.priors.coordinates import Coordinates
+from bayes_maxent.priors.prior import Prior
+from bayes_maxent.spec import PriorSpec
 
 
 @dataclass(frozen=True)
 class Problem:
     likelihood: Likelihood
     coordinates: Coordinates
-    prior: Prior
     start: Array  # a θ at which Z is finite
     # A slower, exact likelihood for ML and MAP, where the sampled one is an approximation.
     exact: Likelihood | None = None
-    # Parameters already known to have no finite ML estimate.
-    diverging: tuple[int, ...] = ()
-    has_map: bool = True
+    is_likelihood: bool = True  # false for a pseudo-likelihood
+    diverging: tuple[int, ...] = ()  # parameters already known to have no finite ML estimate
+    is_collinear: bool = False  # only the prior tells some parameters apart
+    default_prior: PriorSpec | None = None  # if not a wide normal
+    is_crowded: bool = False  # the data are few for so many coefficients
+    has_prior: bool = True
     has_posterior: bool = True
 
 
@@ -30,24 +34,21 @@ class LogPosterior:
     likelihood: Likelihood
     prior: Prior
 
-    def coordinates_of(self, theta: Array) -> Array:
-        return theta if self.prior.basis is None else np.linalg.solve(self.prior.basis, theta)
-
     def data_value_and_gradient(self, u: Array) -> tuple[float, Array]:
         value, gradient = self.likelihood.value_and_gradient(self.prior.theta(u))
         return value, gradient if self.prior.basis is None else gradient @ self.prior.basis
 
-    def data_information(self, u: Array) -> Array:
-        information, basis = self.likelihood.information(self.prior.theta(u)), self.prior.basis
-        return information if basis is None else basis.T @ information @ basis
-
     def value_and_gradient(self, u: Array) -> tuple[float, Array]:
+        """The gradient leaves out the prior's kinks."""
         value, gradient = self.data_value_and_gradient(u)
-        return value + float(self.prior.log_density(u)), gradient - self.prior.precision(u) * u
+        pull = self.prior.precision(u) * (u - self.prior.mean) * (self.prior.kinks == 0)
+        return value + float(self.prior.log_density(u)), gradient - pull
 
-    def information(self, u: Array) -> Array:
-        information = self.data_information(u)
-        information[np.diag_indices(len(u))] += self.prior.precision(u)
+    def information(self, u: Array, with_kinks: bool = True) -> Array:
+        information, basis = self.likelihood.information(self.prior.theta(u)), self.prior.basis
+        information = information if basis is None else basis.T @ information @ basis
+        is_counted = with_kinks | (self.prior.kinks == 0)
+        information[np.diag_indices(len(u))] += self.prior.precision(u) * is_counted
         return information
 
     def signs(self) -> Array:

@@ -1,5 +1,7 @@
 """Whether draws can be trusted, and what to do if not."""
 
+from typing import Any
+
 from bayes_maxent.errors import counted
 from bayes_maxent.frozen import Frozen
 
@@ -35,6 +37,21 @@ class Diagnostics(Frozen):
     @property
     def ok(self) -> bool:
         return not self.problems()
+
+    def verdict(self) -> str:
+        if not self.ok:
+            warning = "DO NOT TRUST THE POSTERIOR: sampling failed its checks."
+            return " ".join([warning, *self.problems()])
+        ess = f"ESS at least {min(self.min_ess_bulk, self.min_ess_tail):,.0f}"
+        if self.method == "importance":
+            return f"Importance sampling passed its checks: Pareto k {self.pareto_k:.2f}, {ess}."
+        divergences = ", no divergences" * (self.method == "nuts")
+        return (
+            f"Sampling passed its checks: R-hat at most {self.max_r_hat:.3f}, {ess}{divergences}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, "problems": self.problems(), **self.model_dump()}
 
     def problems(self) -> list[str]:
         """Each failed check in plain words, with its mend."""

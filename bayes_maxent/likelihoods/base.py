@@ -1,4 +1,4 @@
-"""What optimizers and samplers see of a likelihood, and two ways to combine them."""
+"""What optimizers and samplers see of a likelihood, and ways to combine them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,7 +15,7 @@ type Kernel = Callable[..., tuple[float, Array]]
 MOST_VIOLATIONS = 200
 
 
-class Term(NamedTuple):
+class Fused(NamedTuple):
     """`power * kernel(θ[start:stop], *arrays)`: a value and gradient that Newton and NUTS share."""
 
     kernel: Kernel
@@ -27,14 +27,14 @@ class Term(NamedTuple):
 
 class Likelihood(ABC):
     @abstractmethod
-    def terms(self) -> list[Term]: ...
+    def factors(self) -> list[Fused]: ...
 
     @abstractmethod
     def information(self, theta: Array) -> Array:
         """Minus the Hessian."""
 
     @abstractmethod
-    def reach(self, theta: Array, step: Array) -> float:
+    def largest_move(self, theta: Array, step: Array) -> float:
         """A bound on how far `step` moves any log-odds between two outcomes."""
 
     @abstractmethod
@@ -43,16 +43,16 @@ class Likelihood(ABC):
 
     @property
     def size(self) -> int:
-        return self.terms()[-1].stop
+        return self.factors()[-1].stop
 
     @property
     def work(self) -> int:
         """Roughly, the multiplications in one evaluation."""
-        return sum(array.size for term in self.terms() for array in term.arrays)
+        return sum(array.size for factor in self.factors() for array in factor.arrays)
 
     def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
         total, gradient = 0.0, np.zeros(len(theta))
-        for kernel, arrays, start, stop, power in self.terms():
+        for kernel, arrays, start, stop, power in self.factors():
             value, slope = kernel(np.array(theta[start:stop]), *arrays)
             total += power * value
             gradient[start:stop] += power * slope
@@ -88,14 +88,14 @@ class Tempered(Likelihood):
     inner: Likelihood
     power: float
 
-    def terms(self) -> list[Term]:
-        return [term._replace(power=term.power * self.power) for term in self.inner.terms()]
+    def factors(self) -> list[Fused]:
+        return [factor._replace(power=factor.power * self.power) for factor in self.inner.factors()]
 
     def information(self, theta: Array) -> Array:
         return self.power * self.inner.information(theta)
 
-    def reach(self, theta: Array, step: Array) -> float:
-        return self.inner.reach(theta, step)
+    def largest_move(self, theta: Array, step: Array) -> float:
+        return self.inner.largest_move(theta, step)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
         return replace(self, inner=self.inner.simulate(theta, rng))
@@ -113,18 +113,18 @@ class Tempered(Likelihood):
 
 
 @dataclass(frozen=True)
-class Product(Likelihood):
+class Joint(Likelihood):
     """Two independent likelihoods; θ holds the first one's parameters, then the second's."""
 
     first: Likelihood
     second: Likelihood
 
-    def terms(self) -> list[Term]:
+    def factors(self) -> list[Fused]:
         shift = self.first.size
         later = [
-            t._replace(start=t.start + shift, stop=t.stop + shift) for t in self.second.terms()
+            t._replace(start=t.start + shift, stop=t.stop + shift) for t in self.second.factors()
         ]
-        return self.first.terms() + later
+        return self.first.factors() + later
 
     def _halves(self, theta: Array) -> list[tuple[Likelihood, Array]]:
         return list(zip((self.first, self.second), np.split(theta, [self.first.size]), strict=True))
@@ -132,12 +132,12 @@ class Product(Likelihood):
     def information(self, theta: Array) -> Array:
         return block_diag(*(part.information(own) for part, own in self._halves(theta)))
 
-    def reach(self, theta: Array, step: Array) -> float:
+    def largest_move(self, theta: Array, step: Array) -> float:
         pairs = zip(self._halves(theta), self._halves(step), strict=True)
-        return max(part.reach(own, move) for (part, own), (_, move) in pairs)
+        return max(part.largest_move(own, move) for (part, own), (_, move) in pairs)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
-        return Product(*(part.simulate(own, rng) for part, own in self._halves(theta)))
+        return Joint(*(part.simulate(own, rng) for part, own in self._halves(theta)))
 
     def violations(self, direction: Array) -> Array | None:
         rows = [part.violations(own) for part, own in self._halves(direction)]
@@ -145,3 +145,31 @@ class Product(Likelihood):
 
     def signs(self) -> Array:
         return np.concatenate([self.first.signs(), self.second.signs()])
+
+
+@dataclass(frozen=True)
+class Restricted(Likelihood):
+    """A likelihood of θ = axes @ its own parameters, for Newton's method alone."""
+
+    inner: Likelihood
+    axes: Array
+
+    def factors(self) -> list[Fused]:
+        raise NotImplementedError("It is never sampled.")
+
+    def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
+        value, gradient = self.inner.value_and_gradient(self.axes @ theta)
+        return value, gradient @ self.axes
+
+    def information(self, theta: Array) -> Array:
+        return self.axes.T @ self.inner.information(self.axes @ theta) @ self.axes
+
+    def largest_move(self, theta: Array, step: Array) -> float:
+        return self.inner.largest_move(self.axes @ theta, self.axes @ step)
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
+        return replace(self, inner=self.inner.simulate(self.axes @ theta, rng))
+
+    def violations(self, direction: Array) -> Array | None:
+        rows = self.inner.violations(self.axes @ direction)
+        return None if rows is None else rows @ self.axes

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Kernel, Likelihood, Term
+from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Fused, Kernel, Likelihood
 from bayes_maxent.likelihoods.fast_math import exp
 from bayes_maxent.native.cache import compiled
 
@@ -35,9 +35,9 @@ class Density(Likelihood):
     def draw_mean(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
         """The mean of f over n draws."""
 
-    def terms(self) -> list[Term]:
+    def factors(self) -> list[Fused]:
         kernel, arrays = self._support()
-        return [Term(kernel, (self.counts, self.means, *arrays), 0, self.means.size)]
+        return [Fused(kernel, (self.counts, self.means, *arrays), 0, self.means.size)]
 
     def normalizers(self, thetas: Array) -> tuple[Array, Array]:
         """log Z and E f at each row of `thetas`, one sample's θ."""
@@ -55,7 +55,7 @@ class Density(Likelihood):
         roots = map(self.covariance_root, self._each(theta))
         return block_diag(*(n * root.T @ root for n, root in zip(self.counts, roots, strict=True)))
 
-    def reach(self, theta: Array, step: Array) -> float:
+    def largest_move(self, theta: Array, step: Array) -> float:
         return 0.0  # with Z in closed form, L falls without bound in every direction
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
@@ -105,7 +105,7 @@ class Points(Density):
     def draw_mean(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
         return rng.multinomial(n, self.masses(theta)) @ self.features / n
 
-    def reach(self, theta: Array, step: Array) -> float:
+    def largest_move(self, theta: Array, step: Array) -> float:
         # Points without mass played no part in the step, so the certificate can do without them.
         pairs = zip(self._each(theta), self._each(step), strict=True)
         return max(float(np.ptp((self.features @ s)[self.masses(t) > 1e-40])) for t, s in pairs)

@@ -8,14 +8,14 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from bayes_maxent.arrays import Array, threaded
-from bayes_maxent.likelihoods.base import Likelihood, Term
+from bayes_maxent.likelihoods.base import Fused, Likelihood
 from bayes_maxent.likelihoods.fast_math import softmax_residuals
 from bayes_maxent.likelihoods.networks import Network, exact_moments, unpack
 from bayes_maxent.likelihoods.softmax import blocked
 from bayes_maxent.native.cache import compiled
 
 
-def _reach(network: Network, step: Array) -> float:
+def _largest_move(network: Network, step: Array) -> float:
     largest = np.concatenate([[1.0], *(np.abs(code).max(axis=0) for code in network.codes)])
     return float(2 * np.abs(step) @ largest[network.pairs].prod(axis=0))
 
@@ -43,9 +43,9 @@ class ExactPairwise(Likelihood):
         second = (codes.T * counts) @ codes / counts.sum()
         return cls(network, np.array([counts.sum()], float), second[tuple(network.pairs)])
 
-    def terms(self) -> list[Term]:
+    def factors(self) -> list[Fused]:
         arrays = (self.count, self.means, self.network.pairs, *self.network.tables)
-        return [Term(exact_kernel, arrays, 0, len(self.means))]
+        return [Fused(exact_kernel, arrays, 0, len(self.means))]
 
     @property
     def work(self) -> int:
@@ -72,8 +72,8 @@ class ExactPairwise(Likelihood):
         )
         return self.count * (mixed + mixed.T) / 2
 
-    def reach(self, theta: Array, step: Array) -> float:
-        return _reach(self.network, step)
+    def largest_move(self, theta: Array, step: Array) -> float:
+        return _largest_move(self.network, step)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
         n = int(self.count[0])
@@ -131,11 +131,11 @@ class PseudoPairwise(Likelihood):
             blocked(counts)[:, 0].copy(),
         )
 
-    def terms(self) -> list[Term]:
+    def factors(self) -> list[Fused]:
         pairs = self.network.pairs
         firsts = np.searchsorted(self.network.owners[1:], np.arange(len(self.network.codes) + 1))
         arrays = (pairs, self.contrasts, firsts, self.codes, self.counts, self.totals)
-        return [Term(pseudo_kernel, arrays, 0, pairs.shape[1])]
+        return [Fused(pseudo_kernel, arrays, 0, pairs.shape[1])]
 
     @property
     def work(self) -> int:
@@ -160,7 +160,7 @@ class PseudoPairwise(Likelihood):
             information[np.ix_(touched, touched)] += block
         return information
 
-    def reach(self, theta: Array, step: Array) -> float:
+    def largest_move(self, theta: Array, step: Array) -> float:
         return float(2 * np.abs(self.contrasts @ self.network.matrix(step) @ self.codes).max())
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Likelihood, Term
+from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Fused, Likelihood
 from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax_kernels import softmax_kernel, softmax_values
 
@@ -58,7 +58,9 @@ class Softmax(Likelihood):
         )
 
     @classmethod
-    def of_sets(cls, features: Array, counts: Array, sizes: Array) -> Self:
+    def of_sets(
+        cls, features: Array, counts: Array, sizes: Array, offsets: Array | None = None
+    ) -> Self:
         """One row an alternative, set after set; `sizes` says how many each set has."""
         firsts = np.cumsum(sizes) - sizes
         order = np.argsort(sizes, kind="stable")  # like sizes share a block, which spares padding
@@ -71,11 +73,12 @@ class Softmax(Likelihood):
         rank = (np.arange(starts[-1]) - starts[block] + 1)[:, None]
         present, reference = rank < real_sizes[block], firsts[padded][block]
         rows = np.where(present, reference + rank, reference)
+        shifts = 0.0 if offsets is None else offsets[rows] - offsets[reference]
         return cls(
             np.ascontiguousarray((features[rows] - features[reference]).transpose(0, 2, 1)),
             np.column_stack([np.arange(starts[-1]), np.zeros(starts[-1], int)]),
             starts,
-            np.where(present, 0.0, _ABSENT),
+            np.where(present, shifts, _ABSENT),
             np.where(present, counts[rows], 0.0),
             np.where(padded >= 0, np.add.reduceat(counts, firsts)[padded], 0.0),
         )
@@ -84,13 +87,13 @@ class Softmax(Likelihood):
     def _rows(self) -> int:
         return int(self.slots[:, 1].max()) + 1
 
-    def terms(self) -> list[Term]:
+    def factors(self) -> list[Fused]:
         arrays = (self.panels, self.slots, self.starts, self.offsets, self.counts, self.totals)
-        return [Term(softmax_kernel, arrays, 0, self._rows * self.panels.shape[1])]
+        return [Fused(softmax_kernel, arrays, 0, self._rows * self.panels.shape[1])]
 
     def values(self, thetas: Array) -> Array:
         weights = thetas.reshape(len(thetas), self._rows, -1).transpose(1, 0, 2)
-        arrays, depth = self.terms()[0].arrays, int(np.diff(self.starts).max())
+        arrays, depth = self.factors()[0].arrays, int(np.diff(self.starts).max())
 
         def evaluate(part: slice) -> Array:
             return softmax_values(weights[:, part].astype(self.panels.dtype, order="C"), *arrays)
@@ -143,7 +146,7 @@ class Softmax(Likelihood):
 
         return sum(threaded(of_batch, self._batches()), np.zeros((self.size, self.size)))
 
-    def reach(self, theta: Array, step: Array) -> float:
+    def largest_move(self, theta: Array, step: Array) -> float:
         moves = step.reshape(self._rows, -1) @ self.panels
         return float(max(moves.max(), 0) - min(moves.min(), 0))
 

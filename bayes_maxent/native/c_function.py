@@ -1,11 +1,12 @@
-"""The PyMC model's log density as a C function, which Numba keeps on disk.
+"""A log density as a C function, which is kept on disk.
 
-PyMC is imported only to compile a structure that the cache lacks. The data arrive by address,
+It is built only for a structure that the cache lacks. The data arrive by address,
 so one function serves every data set, and chains call it without the GIL.
 """
 
 import ctypes
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -16,7 +17,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.inference.whitening import Target
 from bayes_maxent.native.cache import DiskCache, give_pytensor_a_folder
 
 _DOUBLES = types.CPointer(types.double)
@@ -24,19 +24,26 @@ _ARGUMENTS = (types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
 _REJECTED = 1  # nutpie counts a step with a positive status as a divergence
 
 _functions: dict[str, Any] = {}
-_to_compile: dict[str, Target] = {}
+_to_compile: dict[str, tuple[Callable[[], Any], dict[str, Array]]] = {}
 
 
 class LogDensity:
     """`function(size, position, gradient, value, data)` fills in the gradient and the value."""
 
-    def __init__(self, target: Target) -> None:
-        self.arrays = target.inputs()
-        self.data = np.array([word for a in self.arrays.values() for word in _header(a)], np.intp)
-        key = _structure(target, self.arrays)
+    def __init__(
+        self, arrays: dict[str, Array], structure: object, build: Callable[[], Any]
+    ) -> None:
+        """`build` gives a Numba function of a position and the arrays, to a value and gradient.
+
+        Its code may depend only on `structure`, and on the arrays' names and types.
+        """
+        self.arrays = arrays
+        self.data = np.array([word for a in arrays.values() for word in _header(a)], np.intp)
+        facts = structure, [(name, a.dtype.str, a.ndim) for name, a in arrays.items()]
+        key = hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
         with global_compiler_lock:  # fits may run in threads
             if key not in _functions:
-                _to_compile[key] = target
+                _to_compile[key] = build, arrays
                 try:
                     _functions[key] = _c_function(key)
                 finally:
@@ -49,13 +56,6 @@ class LogDensity:
         pointers = (array.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for array in arrays)
         status = self.function.ctypes(len(position), *pointers, self.data.ctypes.data)
         return -np.inf if status else arrays[2][0], arrays[1]
-
-
-def _structure(target: Target, inputs: dict[str, Array]) -> str:
-    kernels = [term.kernel.__name__ for term in target.likelihood.terms()]
-    arrays = [(name, a.dtype.str, a.ndim) for name, a in inputs.items()]
-    facts = repr((target.prior.family, kernels, arrays))
-    return hashlib.sha256(facts.encode()).hexdigest()[:20]
 
 
 def _header(array: Array) -> list[int]:
@@ -91,11 +91,8 @@ def _evaluate(key: str, position: Array, data: Any) -> tuple[Array, Array]:
 def _compile(key: Any, position: Any, data: Any) -> Any:
     """Numba calls this only when it has to compile."""
     give_pytensor_a_folder()
-    from bayes_maxent.backends.fused import compiled_log_density
-
-    target = _to_compile[key.literal_value]
-    function = compiled_log_density(target)
-    arrays = numba.typeof(tuple(target.inputs().values()))
+    build, examples = _to_compile[key.literal_value]
+    function, arrays = build(), numba.typeof(tuple(examples.values()))
 
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = builder.bitcast(arguments[0], context.get_data_type(arrays).as_pointer())

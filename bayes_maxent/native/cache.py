@@ -26,7 +26,10 @@ from numba.core.serialize import dumps
 from bayes_maxent.files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
-_COMPILED_SOURCES = ("inference/*.py", "likelihoods/*.py", "native/*.py", "priors/*.py")
+_COMPILED_SOURCES = (
+    *("backends/fused*.py", "inference/modes.py", "inference/whitening.py"),
+    *("likelihoods/*.py", "native/*.py", "priors/families.py"),
+)
 # Not the full `fastmath`, which would assume that nothing is infinite.
 _FLAGS = {"reassoc", "contract", "arcp", "nsz"}
 

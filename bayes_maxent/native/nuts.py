@@ -1,7 +1,8 @@
-"""One run of nutpie's NUTS on the PyMC model."""
+"""One run of nutpie's NUTS on a compiled log density."""
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,6 @@ from numba.core.sigutils import normalize_signature
 
 from bayes_maxent.arrays import Array, cores
 from bayes_maxent.errors import InputError
-from bayes_maxent.inference.whitening import Target
 from bayes_maxent.native.c_function import LogDensity
 from bayes_maxent.native.cache import DiskCache
 from bayes_maxent.progress import progress
@@ -73,17 +73,17 @@ def _keeping_position() -> Any:
     return function
 
 
-def _nutpie_model(target: Target, density: LogDensity) -> Any:
+def _nutpie_model(density: LogDensity, plausible: Callable[[int], Array]) -> Any:
     """What `nutpie.compile_pymc_model` returns, which compiles anew in every process."""
     # After a failed start nutpie's threads keep calling Python, and crash it as it exits.
-    sure = target.plausible_position(0)
+    sure = plausible(0)
     if not np.isfinite(density(sure)[0]):
         raise InputError(
             "Sampling cannot start: the posterior's density is not finite at its mode."
         )
 
     def start(seed: int) -> Array:
-        position = target.plausible_position(seed)
+        position = plausible(seed)
         return position if np.isfinite(density(position)[0]) else sure
 
     size = len(sure)
@@ -101,16 +101,21 @@ def _nutpie_model(target: Target, density: LogDensity) -> Any:
     )
 
 
-def run_nuts(target: Target, settings: Settings) -> tuple[Array, dict[str, Array], float]:
-    """Positions as (chains, draws, size), the sampler's statistics, and its time in seconds."""
-    nutpie, density = _import_nutpie(), LogDensity(target)
+def run_nuts(
+    density: LogDensity, plausible: Callable[[int], Array], settings: Settings
+) -> tuple[Array, dict[str, Array], float]:
+    """Positions as (chains, draws, size), the sampler's statistics, and its time in seconds.
+
+    `plausible` gives a position to start from, for a seed.
+    """
+    nutpie = _import_nutpie()
     done, start = [0], time.perf_counter()
 
     def count(chains: list[Any]) -> None:
         done[0] = sum(chain.finished_draws for chain in chains)
 
     sampler = nutpie.sample(
-        _nutpie_model(target, density),
+        _nutpie_model(density, plausible),
         **settings.options(),
         cores=min(cores(), settings.chains),
         progress_bar=False,

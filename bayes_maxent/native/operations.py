@@ -10,8 +10,12 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.likelihoods.base import Kernel
 from bayes_maxent.native.cache import code_version, compiled
+
+
+def numba_function(function: Any) -> Any:
+    """The Numba function within a PyTensor one."""
+    return function.vm.jit_fn
 
 
 class LogLikelihood(Op):
@@ -19,11 +23,11 @@ class LogLikelihood(Op):
 
     __props__ = ("module", "kernel_name")
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Any) -> None:
         self.module, self.kernel_name = kernel.__module__, kernel.__name__
 
     @property
-    def kernel(self) -> Kernel:
+    def kernel(self) -> Any:
         return getattr(import_module(self.module), self.kernel_name)
 
     def make_node(self, *inputs: Any) -> Apply:

@@ -9,18 +9,19 @@ from bayes_maxent.errors import counted, listing
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, number, readable, with_interval
 from bayes_maxent.reporting.findings import Presenter
+from bayes_maxent.results.any_posterior import AnyPosterior
 from bayes_maxent.results.fit import Fit
 
 _SURPRISING = 0.01
 
 
-def posterior_predictive(fit: Fit, prob: float) -> Block:
+def posterior_predictive(fit: Fit | AnyPosterior, prob: float) -> Block:
     table = fit.predictive_check("posterior", prob)
     table = table[~table.pop("fitted")]
     if table.empty:
         finding = (
-            "There is nothing to check: the model has a parameter for every share that could be "
-            "compared, so it matches them all whether or not it is right."
+            "There is nothing to check: the model is bound to match every statistic that could be "
+            "compared, whether or not it is right."
         )
         return Block("Posterior predictive check", finding)
     odd = table["statistic"][~table["p"].between(_SURPRISING, 1 - _SURPRISING)]
@@ -44,7 +45,7 @@ def posterior_predictive(fit: Fit, prob: float) -> Block:
     )
 
 
-def prior_predictive(fit: Fit, prob: float) -> Block:
+def prior_predictive(fit: Fit | AnyPosterior, prob: float) -> Block:
     table = fit.predictive_check("prior", prob).drop(columns="fitted")
     inside = int(table["p"].between(_SURPRISING, 1 - _SURPRISING).sum())
     finding = (
@@ -69,7 +70,7 @@ def _replicates(table: pd.DataFrame, prob: float) -> pd.DataFrame:
     return readable(table.rename(columns={"median": "replicated", "p": "share above"}), prob)
 
 
-def cross_validation(fit: Fit, prob: float) -> Block:
+def cross_validation(fit: Fit | AnyPosterior, prob: float) -> Block:
     loo = fit.loo()
     k = loo.pointwise["pareto_k"].dropna().clip(upper=3)
     finding = (
@@ -99,7 +100,7 @@ def cross_validation(fit: Fit, prob: float) -> Block:
     return Block("Cross-validation", finding, reading, images, is_problem=loo.unreliable > 0)
 
 
-def sensitivity(fit: Fit, prob: float) -> Block:
+def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
     table = fit.sensitivity()
     swayed = table.sort_values("sensitivity", ascending=False).query(f"sensitivity > {SENSITIVE}")[
         "parameter"

@@ -8,22 +8,27 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.errors import InputError, listing
+from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.model_file import to_yaml
 from bayes_maxent.reporting import charts, checks, findings
 from bayes_maxent.reporting.blocks import Block, Section, number, readable
 from bayes_maxent.reporting.sampling import sampling_blocks
 from bayes_maxent.results.fit import Fit
+from bayes_maxent.results.record import CONDITIONAL_MAP
 
 _APART = 0.5  # posterior SDs
 
 
 def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
+    if unshown := set(fit.quantities) - {*findings.PRESENTERS, *checks.PRESENTERS}:
+        raise NotImplementedError(f"No presenter shows {listing(unshown)}.")
+
     def present(presenters: dict[str, findings.Presenter]) -> list[Block]:
         def block(name: str) -> Block:
             return presenters[name](fit.quantity(name, prob), prob)
 
         return [
-            _attempt(name, partial(block, name)) for name in fit.quantities if name in presenters
+            attempt(name, partial(block, name)) for name in fit.quantities if name in presenters
         ]
 
     results, tests = present(findings.PRESENTERS), present(checks.PRESENTERS)
@@ -35,14 +40,14 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
         sections.append(Section("Sampling", sampling_blocks(fit)))
         with_data = (checks.posterior_predictive, checks.prior_predictive, checks.cross_validation)
         general = [*(with_data if len(fit.family.rows) else ()), checks.sensitivity]
-        tests = [_attempt(check.__name__, partial(check, fit, prob)) for check in general] + tests
+        tests = [attempt(check.__name__, partial(check, fit, prob)) for check in general] + tests
     sections += [Section("Checks", tests), Section("Provenance", _provenance(fit))]
     return {
         "title": fit.spec.title or f"A {fit.spec.model} model",
         "lead": fit.family.description(),
-        "status": "failed" if not fit.ok else "passed" if fit.diagnostics else "neutral",
-        "verdict": _verdict(fit),
-        "problems": fit.diagnostics.problems() if fit.diagnostics else [],
+        **verdict_of(
+            fit.diagnostics, "Point estimates only: this fit has no posterior, and so no intervals."
+        ),
         "findings": [block.finding for block in results if block.finding][:2],
         "cautions": [block for block in tests if block.is_problem],
         "facts": {
@@ -56,7 +61,7 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
     }
 
 
-def _attempt(name: str, build: Callable[[], Block]) -> Block:
+def attempt(name: str, build: Callable[[], Block]) -> Block:
     """A part that cannot be computed says why, and the rest of the report stands."""
     try:
         return build()
@@ -64,12 +69,15 @@ def _attempt(name: str, build: Callable[[], Block]) -> Block:
         return Block(name.replace("_", " ").capitalize(), reading=f"Not available. {error}")
 
 
-def _verdict(fit: Fit) -> str:
-    if fit.diagnostics is None:
-        return "Point estimates only: this fit has no posterior, and so no intervals."
-    if not fit.ok:
-        return "Do not trust the posterior: sampling failed its checks."
-    return "The computation can be trusted: sampling passed every check."
+def verdict_of(diagnostics: Diagnostics | None, otherwise: str) -> dict[str, Any]:
+    """For the box at the top of a page."""
+    if diagnostics is None:
+        return {"status": "neutral", "verdict": otherwise}
+    if diagnostics.ok:
+        verdict = "The computation can be trusted: sampling passed every check."
+        return {"status": "passed", "verdict": verdict}
+    verdict = "Do not trust the posterior: sampling failed its checks."
+    return {"status": "failed", "verdict": verdict, "problems": diagnostics.problems()}
 
 
 def _estimates(fit: Fit, prob: float) -> Block:
@@ -79,6 +87,7 @@ def _estimates(fit: Fit, prob: float) -> Block:
         "ML uses the data alone, the MAP is the peak once the prior is added, and the posterior "
         "mean averages over all plausible values."
     )
+    reading += f" {CONDITIONAL_MAP}." * (CONDITIONAL_MAP in fit.notices)
     images, finding = [], ""
     if fit.diagnostics:
         gaps = table[["ml", "map"]].sub(table["mean"], axis=0).div(table["sd"], axis=0)

@@ -6,8 +6,10 @@ from pathlib import Path
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.reporting.blocks import Block, Section
 from bayes_maxent.reporting.html import write_page
+from bayes_maxent.results import storage
+from bayes_maxent.results.any_posterior import of_tree
 from bayes_maxent.results.comparison import compare, conclusion, obstacle
-from bayes_maxent.results.fit import Fit, load
+from bayes_maxent.results.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ def write_index(names: list[str], path: Path) -> None:
     for name in names:
         folder = path.parent / name
         try:
-            fit = load(folder / "fit.nc")
+            fit = of_tree(storage.read(folder / "fit.nc"))
         except InputError:
             entries.append(
                 Entry(name, "failed", "Could not be fitted", [_error(folder / "fit.log")], [])
@@ -36,19 +38,17 @@ def write_index(names: list[str], path: Path) -> None:
             for file in ("report.html", "summary.csv", "calibration.html")
             if (folder / file).exists()
         ]
-        text = [
-            *([fit.spec.title] if fit.spec.title and fit.spec.title != name else []),
-            fit.family.description(),
-            fit.family.equation(),
-            *(f"{remark}." for remark in fit.remarks()),
-        ]
+        text = [fit.description(), *(f"{remark}." for remark in fit.remarks())]
+        if isinstance(fit, Fit):
+            text.insert(1, fit.family.equation())
+            text = [*{fit.spec.title or name} - {name}, *text]
         status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
         if not fit.ok:
             status, label, text = "failed", "Failed its checks", [fit.verdict, *text]
         if "report.html" not in links:
             status, label, text = "failed", "No report", [*text, _error(folder / "report.log")]
         entries.append(Entry(name, status, label, text, links))
-        if fit.diagnostics and len(fit.family.rows):
+        if isinstance(fit, Fit) and fit.diagnostics and len(fit.family.rows):
             fits[name] = fit
     failed = [entry.name for entry in entries if entry.status == "failed"]
     comparisons = [_comparison(group) for group in _comparable(fits) if len(group) > 1]

@@ -1,23 +1,47 @@
-"""One self-contained HTML page for a fit, a calibration or a study."""
+"""One self-contained HTML page for a fit, any posterior, a calibration or a study."""
+
+import xarray as xr
 
 from bayes_maxent.checks.calibration import Calibration
 from bayes_maxent.checks.study import Study
+from bayes_maxent.errors import InputError
 from bayes_maxent.files import PathLike, check_output
+from bayes_maxent.reporting.any_report import posterior_page
 from bayes_maxent.reporting.canvas import style
 from bayes_maxent.reporting.experiments import calibration_page, study_page
 from bayes_maxent.reporting.fit_report import fit_page
 from bayes_maxent.reporting.html import write_page
+from bayes_maxent.results.any_posterior import AnyPosterior, of_tree
 from bayes_maxent.results.fit import Fit
 
 
-def report(result: Fit | Calibration | Study, path: PathLike, prob: float = 0.9) -> None:
-    """Write a page that works offline. `prob` is the probability of a fit's intervals."""
-    check_output(path, result.inputs if isinstance(result, Fit) else (), ".html")
+def report(
+    result: Fit | xr.DataTree | AnyPosterior | Calibration | Study,
+    path: PathLike,
+    prob: float = 0.9,
+) -> None:
+    """Write a page that works offline.
+
+    Args:
+        result: A fit, the ArviZ tree of any model, a calibration, or the study.
+        path: An .html file.
+        prob: The probability of the intervals.
+    """
+    if isinstance(result, xr.DataTree):
+        result = of_tree(result.copy())
+    check_output(path, getattr(result, "inputs", ()), ".html")
     with style():
-        if isinstance(result, Fit):
-            contents = fit_page(result, result.estimates(prob).prob)
-        else:
-            contents = (
-                calibration_page(result) if isinstance(result, Calibration) else study_page(result)
-            )
+        match result:
+            case Fit():
+                contents = fit_page(result, result.estimates(prob).prob)
+            case AnyPosterior():
+                contents = posterior_page(result, prob)
+            case Calibration():
+                contents = calibration_page(result)
+            case Study():
+                contents = study_page(result)
+            case _:
+                raise InputError(
+                    f"A report needs a fit or an ArviZ tree, not {type(result).__name__}."
+                )
     write_page(contents, path)

@@ -9,22 +9,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_maxent.inference.draws import SAMPLE, statistics_of
 from bayes_maxent.inference.importance import MAX_PARETO_K
 from bayes_maxent.inference.verdict import MAX_R_HAT, MIN_ESS
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, Image, number
 from bayes_maxent.reporting.canvas import BLUE, PANEL, RED, image, short
+from bayes_maxent.results.any_posterior import AnyPosterior
 from bayes_maxent.results.fit import Fit
 
 _MOST_TRACED = 4
 _MOST_PAIRED = 4
 
 
-def sampling_blocks(fit: Fit) -> list[Block]:
+def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
     found, summary = fit.diagnostics, fit.summary()
     assert found is not None
-    ess = summary[["ess_bulk", "ess_tail"]].min(axis=1).to_numpy()
-    worst = np.sort(np.argsort(ess, kind="stable")[:_MOST_TRACED])
+    ess = summary[["ess_bulk", "ess_tail"]].min(axis=1).fillna(np.inf).to_numpy()
+    worst = np.sort(np.argsort(ess, kind="stable")[: min(_MOST_TRACED, np.isfinite(ess).sum())])
     which = (
         ""
         if len(summary) <= _MOST_TRACED
@@ -33,15 +35,15 @@ def sampling_blocks(fit: Fit) -> list[Block]:
     if found.method == "importance":
         return [_importance(fit)]
     names = {f"x{j}": short(summary.index[j], 40) for j in worst}
-    tree = _tree(fit, worst)
+    tree, is_nuts = _tree(fit, worst), found.method == "nuts"
     facts = {
         "method": found.method,
         "chains × draws": f"{found.chains} × {found.draws:,}",
         f"largest R-hat (at most {MAX_R_HAT})": f"{found.max_r_hat:.4f}",
         f"smallest bulk ESS (at least {MIN_ESS})": found.min_ess_bulk,
         f"smallest tail ESS (at least {MIN_ESS})": found.min_ess_tail,
-        "divergences (none allowed)": found.divergences,
-        "draws at the depth limit (at most 1%)": found.max_depth_reached,
+        "divergences (none allowed)": found.divergences if is_nuts else None,
+        "draws at the depth limit (at most 1%)": found.max_depth_reached if is_nuts else None,
         "target acceptance": found.target_accept,
         "runs, retries included": found.attempts,
         "precision of the likelihood": found.precision,
@@ -59,7 +61,7 @@ def sampling_blocks(fit: Fit) -> list[Block]:
             "Trace",
             reading="One colour a chain. They should overlap as a band of noise, with no trend."
             + which,
-            images=each(azp.plot_trace, "draw", "λ"),
+            images=each(azp.plot_trace, "draw", "value"),
         ),
         Block(
             "Ranks",
@@ -67,7 +69,9 @@ def sampling_blocks(fit: Fit) -> list[Block]:
                 "How far each chain's ranks are from uniform. Lines near zero mean that the "
                 "chains agree; dark marks flag stretches where they may not."
             ),
-            images=each(azp.plot_rank, "fractional rank", "ECDF minus uniform"),
+            images=each(azp.plot_rank, "fractional rank", "ECDF minus uniform")
+            if found.chains > 1
+            else [],
         ),
         Block(
             "Effective sample size",
@@ -94,7 +98,7 @@ def sampling_blocks(fit: Fit) -> list[Block]:
             ],
         ),
     ]
-    if "sample_stats" in tree:
+    if "energy" in tree["sample_stats"]:
         reading = (
             "The two distributions should have similar widths, and each chain's BFMI should be "
             "above 0.3. If not, the sampler struggles to reach the tails."
@@ -112,7 +116,7 @@ def sampling_blocks(fit: Fit) -> list[Block]:
                 images=[_pairs(tree, dict(list(names.items())[:_MOST_PAIRED]))],
             )
         )
-    return blocks
+    return [block for block in blocks if block.images or block.table is not None]
 
 
 def _facts(facts: dict[str, Any]) -> pd.DataFrame:
@@ -120,7 +124,7 @@ def _facts(facts: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(stated, columns=["check", "value"])
 
 
-def _importance(fit: Fit) -> Block:
+def _importance(fit: Fit | AnyPosterior) -> Block:
     found = fit.diagnostics
     assert found is not None
     facts = {
@@ -137,13 +141,19 @@ def _importance(fit: Fit) -> Block:
     return Block("Importance sampling", fit.verdict, reading, table=_facts(facts))
 
 
-def _tree(fit: Fit, columns: Any) -> xr.DataTree:
+def _tree(fit: Fit | AnyPosterior, columns: Any) -> xr.DataTree:
     """Under plain names: ArviZ would take users' labels for code."""
-    lam = fit.idata["posterior"]["lam"]
-    groups = {"posterior": xr.Dataset({f"x{j}": lam.isel(parameter=j, drop=True) for j in columns})}
-    if "sample_stats" in fit.idata:
-        groups["sample_stats"] = fit.idata["sample_stats"].to_dataset()
-    return xr.DataTree.from_dict(groups)
+    coords = dict(zip(SAMPLE, map(np.arange, fit.chains.shape), strict=False))
+    groups = {
+        "posterior": {f"x{j}": fit.chains[..., j] for j in columns},
+        "sample_stats": statistics_of(fit.tree),
+    }
+    return xr.DataTree.from_dict(
+        {
+            group: xr.Dataset({name: (SAMPLE, values) for name, values in arrays.items()}, coords)
+            for group, arrays in groups.items()
+        }
+    )
 
 
 def _figure(
@@ -183,7 +193,7 @@ def _pairs(tree: xr.DataTree, names: dict[str, str]) -> Image:
     dots = {"size": 3, "color": BLUE, "alpha": 0.25, "width": 0}
     visuals = {
         "scatter": dots,
-        "divergence": "sample_stats" in tree and {"color": RED, "size": 12},
+        "divergence": "diverging" in tree["sample_stats"] and {"color": RED, "size": 12},
         "label": False,
     }
     size, labels = len(names), [short(name, 22) for name in names.values()]

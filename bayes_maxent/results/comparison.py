@@ -13,7 +13,7 @@ from bayes_maxent.results.fit import Fit
 
 def obstacle(first: Fit, second: Fit) -> str | None:
     """Why two fits' predictive densities cannot be compared, if they cannot."""
-    a, b = first.family.target(), second.family.target()
+    a, b = first.family.units().outcome, second.family.units().outcome
     if a.kind != b.kind:
         return f"their targets differ ({a.kind}; {b.kind})"
     if set(a.columns) != set(b.columns):

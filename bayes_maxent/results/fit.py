@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +17,20 @@ from bayes_maxent.checks.loo import Loo, loo
 from bayes_maxent.checks.predictive import predictive_check
 from bayes_maxent.checks.sensitivity import prior_sensitivity
 from bayes_maxent.data.tables import TableLike
-from bayes_maxent.errors import InputError, listing, suggestion
+from bayes_maxent.errors import InputError, listing, require_options, suggestion
 from bayes_maxent.families.base import Family
-from bayes_maxent.families.estimates import Estimates
+from bayes_maxent.families.estimates import Estimates, thinned
+from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import PathLike
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.results import simulation, storage
-from bayes_maxent.results.prediction import LayerFiles, predict_layers, predict_table
+from bayes_maxent.results.individuals import individual_groups
+from bayes_maxent.results.prediction import LayerFiles, features_of, predict_layers, predict_table
 from bayes_maxent.results.record import MaximumLikelihood, Record
 from bayes_maxent.spec import Spec
 
 _FEWEST_DRAWS = 20
+_DRAWS_OF_A_MAP = 400
 
 
 class FitWarning(UserWarning):
@@ -39,7 +41,7 @@ class FitWarning(UserWarning):
 class Fit:
     family: Family
     record: Record
-    idata: xr.DataTree
+    tree: xr.DataTree  # what is saved
     inputs: list[Path] = field(default_factory=list)  # files that no output may overwrite
 
     @property
@@ -64,22 +66,25 @@ class Fit:
 
     @property
     def verdict(self) -> str:
-        if (found := self.diagnostics) is None:
+        if self.diagnostics is None:
             return "There is no posterior, only point estimates."
-        if not found.ok:
-            return " ".join(
-                ["DO NOT TRUST THE POSTERIOR: sampling failed its checks.", *found.problems()]
-            )
-        ess = min(found.min_ess_bulk, found.min_ess_tail)
-        if found.method == "importance":
-            return (
-                f"Importance sampling passed its checks: Pareto k {found.pareto_k:.2f}, ESS at "
-                f"least {ess:,.0f}."
-            )
-        return (
-            f"Sampling passed its checks: R-hat at most {found.max_r_hat:.3f}, ESS at least "
-            f"{ess:,.0f}, no divergences."
-        )
+        return self.diagnostics.verdict()
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """For ArviZ. `log_likelihood` and `posterior_predictive` are computed on first use."""
+        tree = self.tree.copy()
+        if self.diagnostics and len(self.family.rows):
+            units, lam = self.family.units(), tree["posterior"].to_dataset()["lam"]
+            if units.counts.sum() * len(self._draws()) <= limits.CELLS:
+                for name, group in individual_groups(units, lam, self.spec.sampler.seed).items():
+                    tree[name] = group
+        return tree
+
+    @property
+    def chains(self) -> Array:
+        """The posterior draws of λ, as (chains, draws, parameters)."""
+        return self.tree["posterior"]["lam"].to_numpy()
 
     def remarks(self) -> list[str]:
         """What every output repeats after the verdict."""
@@ -94,26 +99,30 @@ class Fit:
     def _draws(self, group: str = "posterior") -> Array:
         size = len(self.family.parameters)
         return (
-            self.idata[group]["lam"].to_numpy().reshape(-1, size)
-            if group in self.idata
+            self.tree[group]["lam"].to_numpy().reshape(-1, size)
+            if group in self.tree
             else np.empty((0, size))
         )
 
     def estimates(self, prob: float = 0.9) -> Estimates:
-        points = (self.idata["estimates"][name].to_numpy() for name in ("ml", "map"))
+        points = (self.tree["estimates"][name].to_numpy() for name in ("ml", "map"))
         ml, mode = (None if np.isnan(point).any() else point for point in points)
         return Estimates(ml, mode, self._draws(), prob)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """ML, MAP and posterior side by side, one row a parameter, in the user's units."""
-        estimates, stored = self.estimates(prob), self.idata["estimates"].to_dataset().to_pandas()
+        estimates, stored = self.estimates(prob), self.tree["estimates"].to_dataset().to_pandas()
         table = pd.concat(
             [
-                pd.DataFrame(self.family.parameters, columns=["name", "class"]),
+                pd.DataFrame(
+                    [(p.name, p.of_class) for p in self.family.parameters],
+                    columns=["name", "class"],
+                ),
                 estimates.summarize(estimates.stack.T),
             ],
             axis=1,
         )
+        table["ml"] = stored["ml"].to_numpy()  # collinear parameters may have none
         table.insert(3, "ml_se", stored["ml_se"].to_numpy())
         table.insert(
             6, "sd", estimates.draws.std(axis=0, ddof=1) if len(estimates.draws) else np.nan
@@ -125,11 +134,6 @@ class Fit:
 
     def to_dict(self, prob: float = 0.9) -> dict[str, Any]:
         """The summary and the facts around it, as `summary --json` prints them."""
-        diagnostics = self.diagnostics and {
-            "ok": self.ok,
-            "problems": self.diagnostics.problems(),
-            **self.diagnostics.model_dump(),
-        }
         facts = {
             "verdict": self.verdict,
             "model": self.spec.model,
@@ -137,7 +141,7 @@ class Fit:
             "n": self.family.n,
             "prior": self.record.prior,
             "ml": self.ml.model_dump(),
-            "diagnostics": diagnostics,
+            "diagnostics": self.diagnostics and self.diagnostics.to_dict(),
             "notices": self.notices,
             "interval": prob,
             "parameters": self.summary(prob).to_dict("records"),
@@ -155,8 +159,7 @@ class Fit:
                 f"This fit has no quantity {name!r}. {suggestion(name, self.quantities)}"
             )
         compute = getattr(self.family, name)
-        if unknown := options.keys() - list(signature(compute).parameters)[1:]:
-            raise InputError(f"The quantity {name!r} has no option {min(unknown)!r}.")
+        require_options(compute, options, f"The quantity {name!r}")
         with serial_blas():
             return compute(self.estimates(prob), **options)
 
@@ -172,11 +175,9 @@ class Fit:
 
         With `layers`, the variables are read from them at each row's coordinates.
         """
-        family, estimates = self.family.predicting(**options), self.estimates(prob)
         with serial_blas():
-            predictions, notices = predict_table(
-                family, estimates.thinned(_enough(draws) or len(estimates.draws)), rows, layers
-            )
+            predictor = self._predictor(prob, draws, len(self._draws()), options)
+            predictions, notices = predict_table(self.family, predictor, rows, layers)
         self._warn(notices)
         return predictions if isinstance(rows, pd.DataFrame) else predictions.reset_index(drop=True)
 
@@ -189,13 +190,30 @@ class Fit:
         **options: Any,
     ) -> list[str]:
         """Write a GeoTIFF from a file for each variable, or a folder of them; name its bands."""
-        estimates = self.estimates(prob).thinned(_enough(draws) or 400)
         with serial_blas():
+            predictor = self._predictor(prob, draws, _DRAWS_OF_A_MAP, options)
             bands, notices = predict_layers(
-                self.family.predicting(**options), estimates, layers, path, self.inputs
+                self.family, predictor, self.diagnostics is not None, layers, path, self.inputs
             )
         self._warn(notices)
         return bands
+
+    def _predictor(
+        self, prob: float, draws: int | None, usual: int, options: dict[str, Any]
+    ) -> Predictor:
+        if draws is not None and not (
+            isinstance(draws, int | np.integer) and draws >= _FEWEST_DRAWS
+        ):
+            raise InputError(
+                f"`draws` is how many posterior draws to use, at least {_FEWEST_DRAWS}, "
+                f"not {draws!r}."
+            )
+        require_options(self.family.predictor, options, f"A {self.spec.model} model")
+        return self.family.predictor(self.estimates(prob).thinned(draws or usual), **options)
+
+    def features(self, rows: TableLike) -> pd.DataFrame:
+        """f(x) for new rows, as the PyMC model's `features` holds it for the fitted ones."""
+        return features_of(self.family, rows)
 
     def _warn(self, notices: list[str]) -> None:
         for notice in [self.verdict] * (not self.ok) + notices:
@@ -219,8 +237,13 @@ class Fit:
 
     @cached_property
     def _loo(self) -> Loo:
+        if self.diagnostics is None or self.family.rows.empty:
+            raise InputError(
+                "Cross-validation needs a posterior, fitted to data and not to moments."
+            )
+        units = self.family.units()
         with serial_blas():
-            return loo(self.family, self.estimates())
+            return loo(units.counts, units.log_likelihood, thinned(self._draws(), units.most_draws))
 
     def loo(self) -> Loo:
         """Leave-one-out cross-validation over individuals."""
@@ -233,33 +256,25 @@ class Fit:
 
     def sensitivity(self) -> pd.DataFrame:
         """Each parameter's dependence on the prior, by power-scaling. Above 0.05 it matters."""
-        if self.diagnostics is None:
-            raise InputError("Sensitivity to the prior needs a posterior.")
-        draws = self.idata["posterior"]["lam"]
-        found = prior_sensitivity(draws.to_numpy(), self.idata["log_prior"]["lam"].to_numpy())
+        if "log_prior" not in self.tree.children:
+            raise InputError("Sensitivity to the prior needs a posterior, with its log prior.")
+        draws = self.tree["posterior"]["lam"]
+        found = prior_sensitivity(draws.to_numpy(), self.tree["log_prior"]["lam"].to_numpy())
         return pd.DataFrame({"parameter": draws["parameter"].to_numpy(), "sensitivity": found})
 
     def with_log_likelihood(self) -> xr.DataTree:
-        """`idata` with each individual's log-likelihood, for ArviZ's own `loo`."""
+        """`idata`, if it has the pointwise log-likelihood; otherwise an error says why not."""
         if self.diagnostics is None or self.family.rows.empty:
             raise InputError("A pointwise log-likelihood needs a posterior, fitted to data.")
-        counts, draws = self.family.unit_counts().astype(np.int64), self._draws()
-        limits.require(
-            int(counts.sum()) * len(draws), limits.CELLS, "draws × individuals", "Use `loo()`."
-        )
-        values = np.repeat(
-            self.family.log_likelihood(draws)(np.arange(len(counts))), counts, axis=0
-        )
-        posterior, tree = self.idata["posterior"], self.idata.copy()
-        shaped = values.T.reshape(*posterior["lam"].shape[:2], -1)
-        coords = {name: posterior[name].to_numpy() for name in ("chain", "draw")}
-        tree["log_likelihood"] = xr.Dataset(
-            {"observed": (("chain", "draw", "individual"), shaped)}, coords
-        )
-        return tree
+        size = int(self.family.units().counts.sum()) * len(self._draws())
+        limits.require(size, limits.CELLS, "draws × individuals", "Use `loo()`.")
+        return self.idata.copy()
 
     def save(self, path: PathLike) -> None:
-        storage.write(self.idata, path, self.inputs)
+        storage.write(self.tree, path, self.inputs)
+
+    def description(self) -> str:
+        return self.family.description()
 
     def _heading(self) -> list[str]:
         prior = [f"Prior: {self.record.prior}."] if self.record.prior else []
@@ -293,15 +308,8 @@ class Fit:
 
 
 def load(path: PathLike) -> Fit:
-    return Fit(*storage.read(path))
-
-
-def _enough(draws: int | None) -> int | None:
-    if draws is not None and not (isinstance(draws, int | np.integer) and draws >= _FEWEST_DRAWS):
-        raise InputError(
-            f"`draws` is how many posterior draws to use, at least {_FEWEST_DRAWS}, not {draws!r}."
-        )
-    return draws
+    tree = storage.read(path)
+    return Fit(*storage.from_tree(tree, Path(path).name), tree)
 
 
 def _with_nulls(value: Any) -> Any:

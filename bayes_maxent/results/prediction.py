@@ -6,15 +6,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.headers import folded
+from bayes_maxent.data.observations import Faults, reader_of, without_faults
 from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, counted, listing
-from bayes_maxent.families.base import Family, Faults, Predictor, sift
-from bayes_maxent.families.estimates import Estimates
+from bayes_maxent.families.base import Family, Mappable
+from bayes_maxent.families.predictors import Predictor, read_inputs
 from bayes_maxent.files import PathLike
 
 if TYPE_CHECKING:
@@ -25,36 +24,45 @@ type LayerFiles = Mapping[str, PathLike] | PathLike  # a file for each variable,
 
 
 def _outputs(
-    family: Family, predict: Predictor, table: Table, known: Faults
+    family: Family, predictor: Predictor, table: Table, known: Faults
 ) -> tuple[pd.DataFrame, Reasons, Reasons]:
     """The outputs, why some rows have none, and why to doubt others."""
-    rows, faults = family.read(Reader(table, family.spec.categorical, family.spec.missing_codes))
-    usable, blamed = sift(known | faults, len(rows))
-    reasons = Counter({reason: int(applies.sum()) for reason, applies in blamed.items()})
-    rows = rows if usable.all() else rows[usable]
-    if usable.any():
-        outputs = predict(rows).set_axis(np.flatnonzero(usable))
-        undefined = outputs.iloc[:, :5].isna().all(axis=1)
-        reasons["a feature is not finite there"] = int(undefined.sum())
-        outputs = outputs[~undefined]
-    else:
-        outputs = pd.DataFrame(columns=family.outputs, dtype=float)
-    return outputs.reindex(range(len(usable))), +reasons, +Counter(family.doubts(rows))
+    outputs, faults, doubts = predictor.predict(reader_of(table, family.spec))
+    usable, blamed = without_faults(known | faults, len(outputs))
+    outputs = outputs if usable.all() else outputs.where(pd.Series(usable), axis=0)
+    return outputs, _counted(blamed), _counted(doubts)
+
+
+def _counted(reasons: Faults) -> Reasons:
+    return +Counter({reason: int(applies.sum()) for reason, applies in reasons.items()})
+
+
+def features_of(family: Family, rows: TableLike) -> pd.DataFrame:
+    design = getattr(getattr(family, "support", family), "design", None)
+    if design is None:
+        raise InputError(f"A {family.spec.model} model has no table of features.")
+    table = read_table(rows, list(design.inputs))
+    inputs, faults = read_inputs(reader_of(table, family.spec), design.inputs)
+    if reasons := _counted(faults):
+        raise InputError(f"Some rows have no features: {listing(reasons)}.")
+    return pd.DataFrame(design.finite_matrix(inputs), table.frame.index, design.names)
 
 
 def predict_table(
-    family: Family, estimates: Estimates, rows: TableLike, layers: LayerFiles | None
+    family: Family, predictor: Predictor, rows: TableLike, layers: LayerFiles | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table as it came, followed by the outputs; and notices."""
     known: Faults = {}
     if layers is None:
-        table = variables = read_table(rows, list(family.inputs))
+        table = variables = read_table(rows, predictor.inputs)
+    elif not isinstance(family, Mappable):
+        raise InputError(f"A {family.spec.model} model has no coordinates to look up in layers.")
     else:
-        with _opened(layers, family) as opened:
+        with _opened(layers, family, predictor.inputs) as opened:
             table, points = family.points(rows, opened)
             variables = Table(opened.extract(points.cells)[0].reset_index(drop=True), "the layers")
         known = points.faults(variables.frame)
-    outputs, reasons, doubts = _outputs(family, family.predictor(estimates), variables, known)
+    outputs, reasons, doubts = _outputs(family, predictor, variables, known)
     notices = _notices(reasons, doubts, "row")
     taken, renamed = set(map(folded, table.frame.columns)), {}
     for output in outputs.columns:
@@ -76,25 +84,26 @@ def predict_table(
 
 def predict_layers(
     family: Family,
-    estimates: Estimates,
+    predictor: Predictor,
+    has_posterior: bool,
     layers: LayerFiles,
     path: PathLike,
     inputs: list[Path],
 ) -> tuple[list[str], list[str]]:
     """Write a GeoTIFF of the posterior's outputs. Returns the names of its bands, and notices."""
-    predict, unseen, doubts = family.predictor(estimates), Counter[str](), Counter[str]()
-    unwanted = ("ml", "map") if len(estimates.draws) else ("mean", "lower", "upper")
-    names = [name for name in family.outputs if name.split("[")[0] not in unwanted]
+    unseen, doubts = Counter[str](), Counter[str]()
+    unwanted = ("ml", "map") if has_posterior else ("mean", "lower", "upper")
+    names = [name for name in predictor.outputs if name.split("[")[0] not in unwanted]
 
     def bands(cells: pd.DataFrame) -> pd.DataFrame:
-        outputs, reasons, own_doubts = _outputs(family, predict, Table(cells, "the layers"), {})
+        outputs, reasons, own_doubts = _outputs(family, predictor, Table(cells, "the layers"), {})
         unseen.update(
             {why.split(", such as")[0]: n for why, n in reasons.items() if "missing" not in why}
         )
         doubts.update(own_doubts)
         return outputs[names]
 
-    with _opened(layers, family) as opened:
+    with _opened(layers, family, predictor.inputs) as opened:
         opened.write_map(bands, path, inputs)
     return names, _notices(unseen, doubts, "cell")
 
@@ -106,18 +115,20 @@ def _notices(reasons: Reasons, doubts: Reasons, noun: str) -> list[str]:
     ]
 
 
-def _opened(layers: LayerFiles, family: Family) -> AbstractContextManager["Layers"]:
+def _opened(
+    layers: LayerFiles, family: Family, inputs: list[str]
+) -> AbstractContextManager["Layers"]:
     from bayes_maxent.data.rasters import open_layers
 
-    files = layers if isinstance(layers, Mapping) else _layers_in(Path(layers), family)
-    if absent := [name for name in family.inputs if name not in files]:
+    files = layers if isinstance(layers, Mapping) else _layers_in(Path(layers), family, inputs)
+    if absent := [name for name in inputs if name not in files]:
         raise InputError(
             f"There is no layer for {listing(absent)}. Name each file after its variable."
         )
-    return open_layers({name: files[name] for name in family.inputs}, family.spec.missing_codes)
+    return open_layers({name: files[name] for name in inputs}, family.spec.missing_codes)
 
 
-def _layers_in(folder: Path, family: Family) -> dict[str, PathLike]:
+def _layers_in(folder: Path, family: Family, inputs: list[str]) -> dict[str, PathLike]:
     """Files named after the variables, or as the model's own layers were."""
     from bayes_maxent.data.rasters import DRIVERS
 
@@ -125,8 +136,9 @@ def _layers_in(folder: Path, family: Family) -> dict[str, PathLike]:
         raise InputError(f"{str(folder)!r} is not a folder of layers.")
     files = sorted(file for file in folder.iterdir() if file.suffix.lower() in DRIVERS)
     found: dict[str, PathLike] = {}
-    for name in family.inputs:
-        for stem in (Path(family.layer_file(name)).stem, name):
+    for name in inputs:
+        own = family.layer_file(name) if isinstance(family, Mappable) else name
+        for stem in (Path(own).stem, name):
             alike = [file for file in files if folded(file.stem) == folded(stem)]
             if len(alike) > 1:
                 raise InputError(

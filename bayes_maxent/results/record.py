@@ -3,6 +3,10 @@
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.inference.verdict import Diagnostics
 
+CONDITIONAL_MAP = (
+    "The MAP is the mode given the prior's learned scale, which is set to its marginal estimate"
+)
+
 
 class MaximumLikelihood(Frozen):
     exists: bool

@@ -1,6 +1,7 @@
 """Data drawn from a model at a given λ."""
 
 from collections.abc import Mapping, Sequence
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import COUNT
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.families.base import Family
-from bayes_maxent.terms.formulas import squeezed
+from bayes_maxent.families.base import Family, Refinable
+from bayes_maxent.spec import squeezed
 
 type Lambda = Mapping[str, float] | Sequence[float] | Array
 
@@ -42,12 +43,13 @@ def simulate(
         raise InputError(f"The number of rows must be a positive whole number, not {n}.")
     n = n and int(n)
     limits.require(n or family.n or 0, _MOST_ROWS, "rows to simulate", "Ask for fewer with n.")
-    family = family.exact_at(lam)
-    template = family.template(n, _MOST_ROWS, rng)
-    simulator = (
-        family.simulator(template) if given is None else family.class_simulator(template, given)
-    )
-    rows = simulator(lam, rng).drop(columns=COUNT, errors="ignore")
+    if isinstance(family, Refinable):
+        family = family.exact_at(lam)
+    options = {} if given is None else {"given": given}
+    if options.keys() - signature(family.simulator).parameters.keys():
+        raise InputError("Only a fit with `generative: exact` can simulate features given a class.")
+    simulator = family.simulator(n, _MOST_ROWS, rng, **options)
+    rows = simulator.as_typed(simulator.draw(lam, rng).drop(columns=COUNT, errors="ignore"))
     for name in rows.select_dtypes(float):
         if (rows[name] % 1 == 0).all() and rows[name].abs().max() < 2**53:
             rows[name] = rows[name].astype(np.int64)

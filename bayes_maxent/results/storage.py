@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,24 +15,59 @@ from bayes_maxent.families import family_of
 from bayes_maxent.families.base import Family
 from bayes_maxent.files import PathLike, existing, replacing
 from bayes_maxent.model_file import parse_spec
-from bayes_maxent.results import format1
+from bayes_maxent.results.formats import format1
+from bayes_maxent.results.formats.schema import VERSION, Learned, SavedFit
 from bayes_maxent.results.record import Record
 
-FORMAT_VERSION = 2
 _VERSION, _STATE = "bayes_maxent_format", "bayes_maxent"
+_ROWS, _STATES = "constant_data", "support"
+# For each format: from its tree, its JSON and the fitted rows to the schema. It may mend the tree.
+_READERS = {1: format1.read, 2: lambda tree, state, rows: SavedFit.model_validate(state)}
 
 
 def to_tree(groups: dict[str, xr.Dataset], family: Family, record: Record) -> xr.DataTree:
-    tables = family.tables()
-    state = {
-        "family": json.loads(family.model_dump_json()),
-        "record": json.loads(record.model_dump_json()),
-        "tables": {name: kinds_of(table) for name, table in tables.items()},
-    }
-    root = xr.Dataset(attrs={_VERSION: FORMAT_VERSION, _STATE: json.dumps(state)})
-    return xr.DataTree.from_dict(
-        {"/": root, **groups, **{n: _to_dataset(t, n) for n, t in tables.items()}}
+    tables = {_ROWS: family.rows}
+    if (states := getattr(getattr(family, "support", None), "states", None)) is not None:
+        tables[_STATES] = states
+    fields = family.model_dump()
+    saved = SavedFit(
+        model=fields.pop("spec"),
+        learned=Learned.model_validate(fields),
+        record=record,
+        tables={name: kinds_of(table) for name, table in tables.items()},
     )
+    datasets = {name: _to_dataset(table, name) for name, table in tables.items()}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=_attributes(saved)), **groups, **datasets})
+
+
+def from_tree(tree: xr.DataTree, source: str) -> tuple[Family, Record]:
+    """A tree in an earlier format is brought up to date, in place."""
+    try:
+        if (version := int(tree.attrs[_VERSION])) > VERSION:
+            raise InputError(
+                f"{source} has format version {version}, and this release reads up to {VERSION}. "
+                "Upgrade bayes-maxent."
+            )
+        state = json.loads(tree.attrs[_STATE])
+        tables = {name: _to_table(tree[name], kinds) for name, kinds in state["tables"].items()}
+        saved = _READERS[version](tree, state, tables[_ROWS])
+        tree.attrs.update(_attributes(saved))
+        spec, fields = parse_spec(saved.model), saved.learned.model_dump(exclude_none=False)
+        if _STATES in tables:
+            fields["support"]["states"] = tables[_STATES]
+        return family_of(spec)(spec=spec, rows=tables[_ROWS], **fields), saved.record
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(source) from error
+
+
+def is_fit(tree: xr.DataTree) -> bool:
+    return _VERSION in tree.attrs
+
+
+def _attributes(saved: SavedFit) -> dict[str, Any]:
+    return {_VERSION: VERSION, _STATE: saved.model_dump_json()}
 
 
 def _to_dataset(table: pd.DataFrame, group: str) -> xr.Dataset:
@@ -50,7 +86,7 @@ def _to_table(dataset: Any, kinds: Kinds) -> pd.DataFrame:
     return frame_of(columns)
 
 
-def write(tree: xr.DataTree, path: PathLike, inputs: Any = ()) -> None:
+def write(tree: xr.DataTree, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     # HDF5 can crash the process on a full disk, so it writes to memory and Python writes the file.
     contents = io.BytesIO()
     tree.to_netcdf(contents, engine="h5netcdf")
@@ -58,29 +94,15 @@ def write(tree: xr.DataTree, path: PathLike, inputs: Any = ()) -> None:
         draft.write_bytes(contents.getbuffer())
 
 
-def read(path: PathLike) -> tuple[Family, Record, xr.DataTree]:
+def read(path: PathLike) -> xr.DataTree:
     path = existing(path)
-    damaged = InputError(
-        f"{path.name} is damaged, cut short, or not a bayes-maxent fit. Fit the model again."
-    )
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf", mask_and_scale=False)  # would copy
-        version = int(tree.attrs[_VERSION])
+        return xr.load_datatree(path, engine="h5netcdf", mask_and_scale=False)  # masking would copy
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise damaged from error
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path.name} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade bayes-maxent."
-        )
-    try:
-        state = json.loads(tree.attrs[_STATE])
-        tables = {name: _to_table(tree[name], kinds) for name, kinds in state["tables"].items()}
-        if version == 1:
-            state["family"] = format1.upgraded(state["family"], tables["constant_data"])
-        family = family_of(parse_spec(state["family"]["spec"])).restore(state["family"], tables)
-        return family, Record.model_validate(state["record"]), tree
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged from error
+        raise _damaged(path.name) from error
+
+
+def _damaged(source: str) -> InputError:
+    return InputError(
+        f"{source} is damaged, cut short, or not a bayes-maxent fit. Fit the model again."
+    )

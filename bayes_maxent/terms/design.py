@@ -11,18 +11,17 @@ import pandas as pd
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Kinds, kinds_of
-from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.frozen import Frozen
-from bayes_maxent.terms import factors, formulas
+from bayes_maxent.priors.coordinates import Parameter
+from bayes_maxent.terms import algebra, formulas
+from bayes_maxent.terms.base import Context, Term
 from bayes_maxent.terms.expressions import Usage
-from bayes_maxent.terms.products import Product, Span
-
-_MOST_TO_LEARN_FROM = 2_000_000
+from bayes_maxent.terms.formulas import AnyTerm
 
 
 class Design(Frozen):
-    terms: list[Product] = []
+    terms: list[AnyTerm] = []
     kinds: Kinds = {}
     names: list[str] = []  # the features in use, in the order of λ
 
@@ -31,19 +30,9 @@ class Design(Frozen):
         """An effect of the `cancelling` columns alone cancels from the model, as in a choice."""
         used = formulas.usage(formula)
         _check_kinds(used, rows)
-        is_weighted = used.learning and COUNT in rows and (rows[COUNT] != 1).any()
-        sample = individuals(rows, _MOST_TO_LEARN_FROM) if is_weighted else rows
-        products = formulas.parse(formula)
-        codes = dict.fromkeys(code for product in products for code in product)
-        learned = {code: factors.learn(code, rows, sample, {}) for code in codes}
-        spanned: set[Span] = set()
-        terms = []
-        for product in products:
-            constant = [c for c in product if set(factors.usage(c).columns) <= set(cancelling)]
-            if len(constant) < len(product) and constant:
-                spanned |= _effects(constant)
-            terms.append(Product.of([learned[code] for code in product], spanned))
-        names = [name for term in terms for name in term.features]
+        context = Context(rows, cancelling)
+        terms = [formulas.kind_of(own).learn(own, context) for own in algebra.parse(formula)]
+        names = [name for term in terms if term.is_estimated for name in term.names]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(
                 f"The formula has two features named {repeated[0]!r}. Rename a column."
@@ -54,9 +43,9 @@ class Design(Frozen):
         return cls(terms=terms, kinds=kinds_of(rows[list(used.columns)]), names=names)
 
     @cached_property
-    def term_of(self) -> dict[str, Product]:
+    def term_of(self) -> dict[str, Term]:
         """For each feature in use."""
-        owners = {name: term for term in self.terms for name in term.features}
+        owners = {name: term for term in self.terms for name in term.names}
         return {name: owners[name] for name in self.names}
 
     @cached_property
@@ -66,8 +55,29 @@ class Design(Frozen):
     @cached_property
     def blocks(self) -> list[frozenset[str]]:
         """For each feature in use, the columns that it reads."""
-        read = {id(term): frozenset(term.usage.columns) for term in self.terms}
-        return [read[id(term)] for term in self.term_of.values()]
+        return [frozenset(term.usage.columns) for term in self.term_of.values()]
+
+    def parameters(self, of_class: str | None = None) -> list[Parameter]:
+        return [Parameter(name, term.name, of_class) for name, term in self.term_of.items()]
+
+    @property
+    def offsets(self) -> list[str]:
+        return [term.name for term in self.terms if not term.is_estimated]
+
+    @cached_property
+    def with_offsets(self) -> Self:
+        """The offsets follow as further features; `weights` gives their coefficients."""
+        return self.keeping(self.names + self.offsets)
+
+    def weights(self, lams: Array) -> Array:
+        return np.concatenate([lams, np.ones((*lams.shape[:-1], len(self.offsets)))], axis=-1)
+
+    def offset(self, rows: pd.DataFrame) -> Array:
+        return self.keeping(self.offsets).finite_matrix(rows).sum(axis=1)
+
+    def written(self) -> str:
+        """λ · f and any offsets, for an equation."""
+        return " + ".join(["λ · f", *self.offsets])
 
     @property
     def block_numbers(self) -> Array:
@@ -82,24 +92,24 @@ class Design(Frozen):
             for block in self.blocks
         ]
 
-    @property
+    @cached_property
     def inputs(self) -> Kinds:
-        """The columns that the features in use read."""
-        read = {name for block in self.blocks for name in block}
+        """The columns that the features in use and the offsets read."""
+        read = {name for block in self.keeping(self.names + self.offsets).blocks for name in block}
         return {name: levels for name, levels in self.kinds.items() if name in read}
 
     def keeping(self, names: list[str]) -> Self:
         return self.replace(names=names)
 
     def without_intercept(self) -> Self:
-        return self.keeping([name for name, term in self.term_of.items() if term.factors])
+        return self.keeping([name for name, term in self.term_of.items() if term.usage.columns])
 
     def matrix(self, rows: pd.DataFrame) -> Array:
         """Rows × features, stored by column. A feature that is not defined is NaN or infinite."""
         matrix = np.empty((len(rows), len(self.names)), order="F")
         places = {name: place for place, name in enumerate(self.names)}
         for term in self.terms:
-            if names := [name for name in term.features if name in places]:
+            if names := [name for name in term.names if name in places]:
                 for name, values in zip(names, term.values(rows, names), strict=True):
                     matrix[:, places[name]] = values
         return matrix
@@ -113,13 +123,6 @@ class Design(Frozen):
                 where = f"row {row.index[0]}" if noun == "row" else f"the {noun}"
                 raise InputError(f"The feature {name} is not finite in {where}, where {values}.")
         return matrix
-
-
-def _effects(codes: list[str]) -> set[Span]:
-    found: set[Span] = {frozenset()}
-    for code in codes:
-        found |= {effect | {code} for effect in found}
-    return found
 
 
 def _check_kinds(used: Usage, rows: pd.DataFrame) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -10,23 +11,40 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
-from bayes_maxent.frozen import Frozen
 from bayes_maxent.terms import factors
+from bayes_maxent.terms.algebra import Codes
+from bayes_maxent.terms.base import Context, Span, Term
 from bayes_maxent.terms.expressions import Usage
 from bayes_maxent.terms.factors import Factor
 
 INTERCEPT = "Intercept"
 
-type Span = frozenset[str]  # the factors, by code, of one effect in the sense of an ANOVA
 type Coding = dict[str, bool]  # for each factor that takes part: whether it is reduced
 
 
-class Product(Frozen):
+class Product(Term):
     """With no factors it is the intercept."""
 
     kind: Literal["product"] = "product"
     factors: list[Factor]
     features: dict[str, list[int | None]]  # the column that each takes from each factor
+
+    @classmethod
+    def claims(cls, codes: Codes) -> bool:
+        return True
+
+    @classmethod
+    def reads(cls, codes: Codes) -> Usage:
+        return Usage.of(map(factors.usage, codes))
+
+    @classmethod
+    def learn(cls, codes: Codes, context: Context) -> Self:
+        cancels = set(context.cancelling).issuperset
+        constant = [code for code in codes if cancels(factors.usage(code).columns)]
+        if 0 < len(constant) < len(codes):  # they act like an intercept, and so leave a baseline
+            subsets = (itertools.combinations(constant, k + 1) for k in range(len(constant)))
+            context.spanned.update(map(frozenset, itertools.chain(*subsets)))
+        return cls.of(list(map(context.factor, codes)), context.spanned)
 
     @classmethod
     def of(cls, own: Sequence[Factor], spanned: set[Span]) -> Self:
@@ -49,8 +67,12 @@ class Product(Frozen):
         return ":".join(factor.name for factor in self.factors) or INTERCEPT
 
     @property
+    def names(self) -> list[str]:
+        return list(self.features)
+
+    @cached_property
     def usage(self) -> Usage:
-        return Usage.of(factors.usage(factor.code) for factor in self.factors)
+        return self.reads(tuple(factor.code for factor in self.factors))
 
     def values(self, rows: pd.DataFrame, names: Sequence[str]) -> Iterator[Array]:
         columns = [factor.columns(rows) for factor in self.factors]

@@ -1,14 +1,13 @@
-"""A design's features, measured on data: which to keep, and the coordinates for the prior."""
+"""A design's features, measured on data: the coordinates for the likelihood and the prior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.errors import listing
-from bayes_maxent.priors.prior import Coordinates
+from bayes_maxent.priors.coordinates import Coordinates
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.spread import (
     Spread,
@@ -20,7 +19,7 @@ from bayes_maxent.terms.spread import (
 
 
 @dataclass(frozen=True)
-class FeatureSet:
+class Scaling:
     """(f − centre) @ transform is orthonormal, block by block; f / units is merely standardized."""
 
     centre: Array
@@ -28,14 +27,48 @@ class FeatureSet:
     units: Array
 
     @classmethod
-    def measured(cls, design: Design, features: Array, spread: Spread, rows: pd.DataFrame) -> Self:
-        transform = orthonormalizer(features, spread, design.blocks, discrete_columns(design, rows))
-        return cls(spread.centre, transform, unit_sizes(features, spread))
+    def measured(
+        cls,
+        design: Design,
+        features: Array,
+        spread: Spread,
+        rows: pd.DataFrame,
+        is_collinear: bool = False,
+    ) -> Self:
+        """If it `is_collinear`, a feature that its own block determines is only standardized."""
+        units, discrete = unit_sizes(features, spread), discrete_columns(design, rows)
+        if not is_collinear:
+            return cls(
+                spread.centre, orthonormalizer(features, spread, design.blocks, discrete), units
+            )
+        own, transform = informative(spread, design.blocks, across=False), np.diag(1 / units)
+        blocks = [design.blocks[j] for j in own]
+        transform[np.ix_(own, own)] = orthonormalizer(
+            features[:, own], spread.select(own), blocks, discrete
+        )
+        return cls(spread.centre, transform, units)
 
-    def coordinates(self, **details: Any) -> Coordinates:
+    def coordinates(self, design: Design, **details: Any) -> Coordinates:
         """For a model without an intercept."""
-        groups = np.zeros(len(self.units), int)
-        return Coordinates(self.transform, groups, np.diag(1 / self.units), self.units, **details)
+        terms = np.array([term.name for term in design.term_of.values()], object)
+        maps: dict[str, Any] = {"standardized": np.diag(1 / self.units), "units": self.units}
+        is_intercept = np.zeros(len(terms), bool)
+        return Coordinates(
+            self.transform, is_intercept, terms, design.block_numbers, **maps, **details
+        )
+
+    def after_intercept(self, slopes: Coordinates, name: str) -> Coordinates:
+        """The same coordinates, behind an intercept at the features' mean."""
+        assert slopes.standardized is not None
+        return replace(
+            slopes,
+            to_user=self.with_intercept(slopes.to_user),
+            is_intercept=np.append(True, slopes.is_intercept),
+            terms=np.append(np.array([name], object), slopes.terms),
+            blocks=np.append(-1, slopes.blocks),
+            standardized=self.with_intercept(slopes.standardized),
+            units=np.append(1, self.units),
+        )
 
     def with_intercept(self, matrix: Array) -> Array:
         """Extend a map to λ by an intercept at the features' mean, which comes first."""
@@ -77,7 +110,8 @@ def spread_of_ordinary(design: Design, features: Array, weights: Array, spread: 
     if weights.all():
         return spread
     trimmed = Spread.of(features, weights, centred=bool(spread.centre.any()))
-    is_whole = len(informative(trimmed, design.blocks, across=False)) == len(design.names)
+    before, after = (informative(own, design.blocks, across=False) for own in (spread, trimmed))
+    is_whole = len(after) == len(before)
     return trimmed if is_whole else spread
 
 
@@ -86,22 +120,4 @@ def discrete_columns(design: Design, rows: pd.DataFrame) -> list[str]:
         name
         for name, levels in design.kinds.items()
         if levels or name in design.usage.as_labels or is_two_valued(rows[name].to_numpy())
-    ]
-
-
-def redundancy_notices(design: Design, kept: Design, spread: Spread, where: str = "") -> list[str]:
-    """Say which features were left out, and why."""
-    is_flat = dict(zip(design.names, spread.sd <= spread.noise, strict=True))
-    dropped = [name for name in design.names if name not in kept.term_of]
-    groups = {
-        "constant": [name for name in dropped if is_flat[name]]
-        + [c for c in design.kinds if c not in design.inputs],
-        "collinear with earlier features": [name for name in dropped if not is_flat[name]],
-    }
-    return [
-        (
-            f"{listing(names)} {'was' if len(names) == 1 else 'were'} left out: {reason} {where}"
-        ).strip()
-        for reason, names in groups.items()
-        if names
     ]

@@ -58,6 +58,8 @@ class Spread:
 def informative(spread: Spread, blocks: Sequence[frozenset[str]], across: bool = True) -> list[int]:
     """The features that earlier ones do not determine: any earlier ones, or only their kin."""
     root, noise = spread.root, spread.noise
+    if not blocks:
+        return []
     is_triangle = root.shape[0] == root.shape[1] and not np.tril(root, -1).any()
     if is_triangle and (np.abs(np.diag(root)) > np.maximum(1e-3 * spread.sd, noise)).all():
         return list(range(len(blocks)))

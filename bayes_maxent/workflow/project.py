@@ -1,12 +1,15 @@
 """What the Snakefile needs to know about a project's folder."""
 
 import hashlib
+import os
+import re
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from symtable import symtable
 from typing import Any, Self
 
 from bayes_maxent.errors import InputError, suggestion
@@ -45,7 +48,7 @@ class Project:
     def _files(self) -> dict[str, Path]:
         files: dict[str, Path] = {}
         for path in sorted(Path(self.models).glob("[!.]*")):
-            if path.suffix.lower() in _SUFFIXES:
+            if path.suffix.lower() in _SUFFIXES or _builds_model(path):
                 twin = files.setdefault(path.stem.translate(_NO_BRACES), path)
                 if twin != path:
                     raise InputError(f"{twin} and {path} would share one report. Rename one.")
@@ -61,7 +64,9 @@ class Project:
             if name not in self.names:
                 hint = suggestion(name, self.names)
                 raise InputError(f"There is no model {name!r} to calibrate. {hint}")
-        return self.to_calibrate or self.names
+        return self.to_calibrate or [
+            n for n, path in self._files.items() if path.suffix.lower() != ".py"
+        ]
 
     @property
     def index_marker(self) -> str:
@@ -74,10 +79,23 @@ class Project:
     def _inputs(self, name: str) -> list[Path]:
         """A broken model file is its own only input; its job will report the error."""
         path = Path(self.model_file(name))
+        if path.suffix.lower() == ".py":
+            return self._script_inputs(path)
         try:
             return [file for file in input_files(path) if file.is_file()]
         except InputError:
             return [path] if path.is_file() else []
+
+    def _script_inputs(self, script: Path) -> list[Path]:
+        """A script may read anything: so all that lies among the models, and any path it spells."""
+        beside = (
+            path
+            for path in sorted(script.parent.rglob("[!.]*"))
+            if path not in self._files.values() and "__pycache__" not in path.parts
+        )
+        texts = re.findall(r"""["']([^"'\n]{1,200})["']""", script.read_text("utf-8", "replace"))
+        named = (script.parent / text for text in texts)
+        return list(dict.fromkeys(filter(os.path.isfile, [script, *beside, *named])))
 
     def fingerprint(self, name: str) -> str:
         """Changes with the model file, the content of its data, or the code that fits it."""
@@ -129,6 +147,18 @@ class Project:
             [*command(None, 1), "index", "-o", f"{self.reports}/index.html", "--", *self.names],
             check=False,
         )
+
+
+def _builds_model(path: Path) -> bool:
+    """Other scripts may lie among the models. One that sets `model` at its top level is one."""
+    if path.suffix.lower() != ".py" or not path.is_file():
+        return False
+    source = path.read_text("utf-8-sig", "replace")
+    try:
+        names = symtable(source, str(path), "exec").get_symbols()
+    except SyntaxError:  # its job will report the error
+        return "model" in source
+    return any(name.get_name() == "model" and name.is_local() for name in names)
 
 
 def _code_version(with_reporting: bool) -> str:

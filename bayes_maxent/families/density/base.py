@@ -1,15 +1,16 @@
 """What the maxent and the exact generative model share: densities on a stated support."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_maxent import limits
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.observations import COUNT, complete, refuse_codes, with_counts
-from bayes_maxent.families.base import Family
+from bayes_maxent.data.columns import Reader, as_numbers
+from bayes_maxent.data.observations import COUNT, complete, individuals, refuse_codes, with_counts
+from bayes_maxent.families.base import Addition, Family, refuse_addition
 from bayes_maxent.families.density.supports.base import Support
 from bayes_maxent.families.density.supports.reading import AnySupport, rows_on
 from bayes_maxent.families.density.supports.states import StateTable
@@ -37,23 +38,35 @@ def observations(
 
 
 class OnSupport(Family):
-    """A family with a support. A table of states is saved beside the data."""
-
     support: AnySupport
 
     @property
     def approximates_z(self) -> bool:
         return self.support.is_continuous
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        own = {"support": self.support.states} if isinstance(self.support, StateTable) else {}
-        return super().tables() | own
+    def observe_states(self, lams: Any, classes: Any, add: Addition | None) -> None:
+        """In the PyMC model: each row, from the density with its class's row of `lams`."""
+        from bayes_maxent.backends import observations
 
-    @classmethod
-    def restore(cls, state: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
-        if "support" in tables:
-            state = state | {"support": state["support"] | {"states": tables["support"]}}
-        return super().restore(state, tables)
+        refuse_addition(self, add)
+        support, design = self.support, self.support.design
+        limits.require(
+            (self.n or 0) * len(design.names),
+            limits.CELLS,
+            "individuals × features",
+            "Give `moments`.",
+        )
+        rows = individuals(self.rows, limits.CELLS)
+        names = [name for name in support.kinds if name in rows]
+        observations.density(
+            as_numbers(rows[names]),
+            pd.DataFrame(design.matrix(rows), columns=design.names),
+            support.log_base(rows),
+            support.in_user_units(np.zeros(len(design.names))),
+            lams,
+            classes,
+            lambda lam, n, rng: as_numbers(support.draw(lam, n, rng)[names]).to_numpy(),
+        )
 
 
 def log_density(support: Support, centre: Array, lams: Array) -> Callable[[Array], Array]:

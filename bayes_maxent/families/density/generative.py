@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,30 +10,31 @@ from scipy.linalg import block_diag
 from scipy.special import log_softmax
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import label
-from bayes_maxent.data.observations import COUNT, open_data
+from bayes_maxent.data.observations import COUNT, Faults, open_data
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
-    Faults,
-    Parameter,
+    Addition,
+    Outcome,
     Prepared,
     Simulator,
     Statistics,
-    Target,
-    faults_of,
+    Units,
+    template_of,
 )
 from bayes_maxent.families.density import base as densities
 from bayes_maxent.families.density.supports.matching import Sample, match_all, with_features
 from bayes_maxent.families.density.supports.reading import read_support
 from bayes_maxent.families.estimates import Estimates, labelled
-from bayes_maxent.families.regression.base import required_outcome
+from bayes_maxent.families.predictors import faults_of
 from bayes_maxent.families.regression.classifier import Classifier, with_classes
+from bayes_maxent.families.regression.reading import required_outcome
 from bayes_maxent.inference.problem import Problem
-from bayes_maxent.likelihoods.base import Likelihood, Product
+from bayes_maxent.likelihoods.base import Joint, Likelihood
 from bayes_maxent.likelihoods.densities import Points
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
+from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms import formulas
 from bayes_maxent.terms.products import INTERCEPT
@@ -54,14 +55,16 @@ class Generative(Classifier, densities.OnSupport):
         if outcome in support.kinds:
             raise InputError(f"`support` is for the features' variables. Remove {outcome!r}.")
         reader = open_data(spec, sources, [outcome, *support.kinds])
-        labels = {outcome: reader.read([outcome])[outcome].array}
+        labels = {outcome: reader.outcome(outcome)}
         rows, notices = densities.observations(support, reader, spec, labels)
         rows = with_classes(rows, outcome, spec.reference)
-        support, dropped = with_features(support, features, rows)
+        support, chosen = with_features(support, features, rows, spec)
+        if support.design.offsets:
+            raise InputError("With `generative: exact`, offset() would cancel from the odds.")
         samples = [
             Sample.of(support.design, own, f"the class {k}") for k, own in rows.groupby(outcome)
         ]
-        support, solutions, scalings = match_all(support, samples)
+        support, solutions, scalings = match_all(support, samples, chosen.is_collinear)
         design = support.design.keeping([INTERCEPT, *support.design.names])
         means = [sample.means.tolist() for sample in samples]
         family = cls(
@@ -74,7 +77,9 @@ class Generative(Classifier, densities.OnSupport):
         own = (np.linalg.solve(shared, scaling.transform) for scaling in scalings)
         coordinates = Coordinates(
             block_diag(*[shared] * len(samples), others),
-            np.repeat([0, INTERCEPTS], [len(units) - len(others), len(others)]),
+            np.arange(len(units)) >= len(units) - len(others),
+            np.array([parameter.term for parameter in family.parameters], object),
+            np.arange(len(units)),
             np.diag(1 / units),
             units,
             mixing=block_diag(*own, np.linalg.cholesky((others + 1) / 2)),
@@ -82,16 +87,21 @@ class Generative(Classifier, densities.OnSupport):
             intercepts="the log-ratios of the class shares",
             intercepts_are_nuisance=True,
         )
-        prior = Prior.build(spec.prior, coordinates)
         starts = [
             np.zeros(len(shared)) if lam is None else np.linalg.solve(shared, lam)
             for lam in solutions
         ]
         start = np.concatenate([*starts, np.zeros(len(others))])
-        return Prepared(
-            family,
-            Problem(family._likelihood(shared), coordinates, prior, start),
-            notices + dropped,
+        likelihood = family._likelihood(shared)
+        problem = Problem(likelihood, coordinates, start, is_collinear=chosen.is_collinear)
+        return Prepared(family, problem, notices + chosen.notices)
+
+    def observe(self, lam: Any, add: Addition | None) -> None:
+        from bayes_maxent.backends import observations
+
+        codes = self.codes.repeat(self.rows[COUNT].astype(int))
+        self.observe_states(
+            *observations.class_densities(self.outcome, lam, self.classes, codes), add
         )
 
     def _likelihood(self, transform: Array) -> Likelihood:
@@ -103,7 +113,7 @@ class Generative(Classifier, densities.OnSupport):
             indicators,
             np.zeros(len(counts)),
         )
-        return Product(self.support.density(means[0], transform, counts, means), shares)
+        return Joint(self.support.density(means[0], transform, counts, means), shares)
 
     def _split(self, lams: Array) -> tuple[Array, Array]:
         """Each density's λ as (classes, draws, features), and log shares as (classes, draws)."""
@@ -131,8 +141,8 @@ class Generative(Classifier, densities.OnSupport):
 
     @property
     def parameters(self) -> list[Parameter]:
-        own = [Parameter(name, k) for k in self.classes for name in self.support.design.names]
-        return own + [Parameter(_SHARE, k) for k in self.classes[1:]]
+        own = [parameter for k in self.classes for parameter in self.support.design.parameters(k)]
+        return own + [Parameter(_SHARE, _SHARE, k) for k in self.classes[1:]]
 
     def coefficients(self, lams: Array) -> Array:
         own, intercepts = self._split(lams)
@@ -165,19 +175,16 @@ class Generative(Classifier, densities.OnSupport):
             "calibration",
         ]
 
-    @property
-    def inputs(self) -> Kinds:
-        return self.support.design.inputs
-
-    def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
+    def _read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         rows, outside = self.support.locate(reader)
         return rows, faults_of(reader, rows, outside, "is outside the support")
 
-    def target(self) -> Target:
+    def units(self) -> Units:
         names = [name for name in self.rows if name != COUNT]
-        return Target("classes and features jointly", names, self.support.describe())
+        outcome = Outcome("classes and features jointly", names, self.support.describe())
+        return Units(outcome, self.rows[COUNT].to_numpy(), self._log_likelihood, self._response)
 
-    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+    def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         (own, log_shares), terms = self._split(lams), densities.terms(self.support, self.rows)
         each = [
             densities.log_density(self.support, np.array(m), lam)
@@ -193,7 +200,16 @@ class Generative(Classifier, densities.OnSupport):
 
         return evaluate
 
-    def simulator(self, template: pd.DataFrame, given: str | None = None) -> Simulator:
+    def simulator(
+        self, n: int | None, most: int, rng: np.random.Generator, given: str | None = None
+    ) -> Simulator:
+        template, given = (
+            template_of(self.rows, n, most, rng),
+            None if given is None else label(given),
+        )
+        if given not in (None, *self.classes):
+            raise InputError(f"{given!r} is not a class. Choose from: {listing(self.classes)}.")
+
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             own, log_shares = self._split(lam[None])
             shares = np.exp(log_shares[:, 0]) if given is None else np.array(self.classes) == given
@@ -207,13 +223,7 @@ class Generative(Classifier, densities.OnSupport):
             rows = pd.concat(parts, ignore_index=True).assign(**{self.outcome: labels})
             return rows.iloc[rng.permutation(len(rows))].reset_index(drop=True)
 
-        return simulate
-
-    def class_simulator(self, template: pd.DataFrame, given: str) -> Simulator:
-        given = label(given)
-        if given not in self.classes:
-            raise InputError(f"{given!r} is not a class. Choose from: {listing(self.classes)}.")
-        return self.simulator(template, given)
+        return Simulator(template, simulate)
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         def of(rows: pd.DataFrame) -> dict[str, float]:

@@ -2,38 +2,41 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.columns import Reader, as_numbers
 from bayes_maxent.data.observations import COUNT, open_data
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
+    Addition,
     Family,
-    Faults,
-    Parameter,
-    Predictor,
+    Outcome,
     Prepared,
+    Response,
     Simulator,
     Statistics,
-    Target,
-    faults_of,
+    Units,
+    refuse_addition,
+    template_of,
+    whole_data,
 )
 from bayes_maxent.families.density import base as densities
 from bayes_maxent.families.density.supports.matching import Sample, match_all, with_features
 from bayes_maxent.families.density.supports.moments import refuse_learning, stated_means
 from bayes_maxent.families.density.supports.reading import AnySupport, read_support
 from bayes_maxent.families.density.supports.unbounded import Unbounded
-from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
+from bayes_maxent.families.predictors import Predicted, Predictor, faults_of, predict_usable
 from bayes_maxent.inference import solvers
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.densities import Density, Points
 from bayes_maxent.likelihoods.elementwise import exponential
-from bayes_maxent.priors.prior import Prior
+from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.spec import MaxentSpec, Solver
 from bayes_maxent.terms import formulas
 from bayes_maxent.terms.spread import inverse_root
@@ -52,15 +55,15 @@ class Maxent(densities.OnSupport):
         if spec.moments is None:
             reader = open_data(spec, sources, list(support.kinds))
             rows, notices = densities.observations(support, reader, spec, {})
-            support, dropped = with_features(support, features, rows)
+            support, chosen = with_features(support, features, rows, spec)
             sample = Sample.of(support.design, rows)
         elif "data" in sources.given:
             raise InputError("Give either data or `moments`, not both.")
         else:
             rows, notices = pd.DataFrame({COUNT: []}), []
-            support, dropped = with_features(support, features, None)
+            support, chosen = with_features(support, features, None, spec if spec.n else None)
             sample = Sample(stated_means(spec.moments, features, support))
-        support, (lam,), (scaling,) = match_all(support, [sample])
+        support, (lam,), (scaling,) = match_all(support, [sample], chosen.is_collinear)
         family = cls(spec=spec, rows=rows, support=support, means=sample.means.tolist())
         if lam is None and family.n is None:
             raise InputError(
@@ -71,6 +74,8 @@ class Maxent(densities.OnSupport):
         start = (
             np.zeros(len(sample.means)) if lam is None else np.linalg.solve(scaling.transform, lam)
         )
+        if spec.solver != "newton" and chosen.is_collinear:
+            raise InputError(f"The solver {spec.solver} needs features that are not collinear.")
         if spec.solver != "newton" and lam is not None:
             start, outcome = _by_solver(spec.solver, likelihood, start)
             notices.append(outcome)
@@ -82,26 +87,44 @@ class Maxent(densities.OnSupport):
             else "the maxent solution"
         )
         coordinates = scaling.coordinates(
-            subject=f"the coefficients of features orthonormalized under {measure}"
+            support.design, subject=f"the coefficients of features orthonormalized under {measure}"
         )
         has_n = family.n is not None
-        prior = Prior.build(spec.prior, coordinates)
-        problem = Problem(likelihood, coordinates, prior, start, has_map=has_n, has_posterior=has_n)
-        return Prepared(family, problem, notices + dropped)
+        problem = Problem(
+            likelihood,
+            coordinates,
+            start,
+            is_likelihood=has_n,
+            is_collinear=chosen.is_collinear,
+            has_prior=has_n,
+            has_posterior=has_n,
+        )
+        return Prepared(family, problem, notices + chosen.notices)
 
     @classmethod
-    def for_simulation(cls, spec: MaxentSpec, sources: Sources, names: list[str]) -> Family:
-        if spec.data or spec.moments or "data" in sources.given:
-            return super().for_simulation(spec, sources, names)
+    def without_data(cls, spec: MaxentSpec, sources: Sources, names: list[str]) -> Family:
+        if spec.moments:
+            return cls.prepare(spec, sources).family
         support, features = _bare_support(spec, sources)
         refuse_learning(features)
-        support = with_features(support, features, None)[0]
+        support = with_features(support, features, None, None)[0]
         return cls(
             spec=spec,
             rows=pd.DataFrame({COUNT: []}),
             support=support,
             means=[0] * len(support.design.names),
         )
+
+    def observe(self, lam: Any, add: Addition | None) -> None:
+        from bayes_maxent.backends import observations
+
+        if len(self.rows):
+            self.observe_states(lam[None], None, add)
+            return
+        refuse_addition(self, add)
+        size = len(self.means)
+        counts, means = np.array([self.n], float), np.array([self.means])
+        observations.moments(self.support.density(np.zeros(size), np.eye(size), counts, means), lam)
 
     def _likelihood(self, transform: Array) -> Density:
         counts, means = np.array([self.n or _NOMINAL_N], float), np.array(self.means)
@@ -119,15 +142,11 @@ class Maxent(densities.OnSupport):
 
     @property
     def parameters(self) -> list[Parameter]:
-        return [Parameter(name) for name in self.support.design.names]
+        return self.support.design.parameters()
 
     @property
     def n(self) -> int | None:
         return super().n if len(self.rows) else self.spec.n
-
-    @property
-    def has_likelihood(self) -> bool:
-        return self.n is not None
 
     def description(self) -> str:
         source = counted(self.n, "observation") if self.n else "moments without a sample size"
@@ -138,7 +157,9 @@ class Maxent(densities.OnSupport):
         base = f"({self.spec.base}) · " if self.spec.base else ""
         variables = listing(self.support.design.inputs)
         features = listing(self.support.design.names)
-        return f"P({variables}) = {base}exp(λ · f) / Z(λ),  f = ({features})"
+        return (
+            f"P({variables}) = {base}exp({self.support.design.written()}) / Z(λ),  f = ({features})"
+        )
 
     def quantities(self) -> list[str]:
         return [
@@ -148,21 +169,11 @@ class Maxent(densities.OnSupport):
             *["convergence"] * (self.spec.solver != "newton"),
         ]
 
-    @property
-    def inputs(self) -> Kinds:
-        return self.support.kinds
-
-    def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
-        """A number outside the support has probability 0; an unknown label has none."""
-        rows, outside = self.support.locate(reader)
-        unknown = {name: beyond & rows[name].isna().to_numpy() for name, beyond in outside.items()}
-        faults = faults_of(reader, rows, unknown, "is not in the support")
-        return rows.assign(**{_OUTSIDE: np.any(list(outside.values()), axis=0)}), faults
-
     def predictor(self, estimates: Estimates) -> Predictor:
+        """A number outside the support has probability 0; an unknown label has none."""
         log_density = densities.log_density(self.support, np.array(self.means), estimates.stack)
 
-        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+        def compute(rows: pd.DataFrame) -> pd.DataFrame:
             inside, terms = ~rows[_OUTSIDE].to_numpy(), np.zeros((len(rows), 1 + len(self.means)))
             terms[:, 0] = -np.inf
             if inside.any():
@@ -171,29 +182,33 @@ class Maxent(densities.OnSupport):
                 lambda part: exponential(log_density(terms[part])), len(rows)
             )
 
-        return predict
+        def predict(reader: Reader) -> Predicted:
+            rows, outside = self.support.locate(reader)
+            unknown = {name: own & rows[name].isna().to_numpy() for name, own in outside.items()}
+            faults = faults_of(reader, rows, unknown, "is not in the support")
+            is_outside = np.any(list(outside.values()), axis=0)
+            return predict_usable(rows.assign(**{_OUTSIDE: is_outside}), faults, compute)
 
-    def target(self) -> Target:
+        return Predictor(list(self.support.kinds), COLUMNS, predict)
+
+    def units(self) -> Units:
         names = [name for name in self.rows if name != COUNT]
-        base = np.exp(self.support.log_base(self.rows)).sum() if self.spec.base else None
-        return Target(
-            "distribution", names, f"{self.support.describe()}; base {base and f'{base:.12g}'}"
-        )
+        base = np.exp(self.support.log_base(self.rows)).sum()
+        outcome = Outcome("distribution", names, f"{self.support.describe()}; base {base:.12g}")
+        return Units(outcome, self.rows[COUNT].to_numpy(), self._log_likelihood, self._response)
 
-    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+    def _response(self) -> Response:
+        name = next(iter(self.support.design.inputs))
+        return whole_data(self).response(name, lambda rows: as_numbers(rows)[name])
+
+    def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         log_density = densities.log_density(self.support, np.array(self.means), lams)
         terms = densities.terms(self.support, self.rows)
         return lambda units: log_density(terms[units])
 
-    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
-        if len(self.rows):
-            return super().template(n, most, rng)
-        if not (size := n or min(self.n or 0, most)):
-            raise InputError("Say how many rows to simulate: this model has no sample size.")
-        return pd.DataFrame({COUNT: np.ones(size)})
-
-    def simulator(self, template: pd.DataFrame) -> Simulator:
-        return lambda lam, rng: self.support.draw(lam, len(template), rng)
+    def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
+        template = template_of(self.rows, n or self.spec.n, most, rng)
+        return Simulator(template, lambda lam, rng: self.support.draw(lam, len(template), rng))
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         design, names = self.support.design, list(self.support.design.inputs)

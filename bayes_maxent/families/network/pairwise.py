@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,29 +12,33 @@ from scipy.linalg import helmert
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, threaded
-from bayes_maxent.data.columns import Kinds, kinds_of
-from bayes_maxent.data.observations import COUNT, open_data
+from bayes_maxent.data.columns import Reader, as_numbers, kinds_of
+from bayes_maxent.data.observations import COUNT, individuals, open_data
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
+    Addition,
     Family,
-    Parameter,
-    Predictor,
+    Outcome,
     Prepared,
     Simulator,
     Statistics,
-    Target,
+    Units,
+    refuse_addition,
+    template_of,
+    whole_data,
 )
-from bayes_maxent.families.estimates import Estimates, interval, labelled
+from bayes_maxent.families.estimates import COLUMNS, Estimates, interval, labelled
 from bayes_maxent.families.network import summaries as network_summaries
 from bayes_maxent.families.network.variables import read_variables
-from bayes_maxent.inference.default_prior import balanced_size, crowds_network, regression_prior
+from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
+from bayes_maxent.inference.default_prior import balanced_size, crowds_network
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.networks import Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
+from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import PairwiseSpec, PriorSpec
 
 type Method = Literal["exact", "pseudo"]
@@ -59,7 +63,8 @@ class Pairwise(Family):
         network = family._working_network(states, counts)
         coordinates = Coordinates(
             network.conversion(family.network),
-            np.where(network.pairs[0] == 0, INTERCEPTS, 0),
+            network.pairs[0] == 0,
+            np.where(network.pairs[0] == 0, "h", "J").astype(object),
             blocks=np.ravel_multi_index(
                 tuple(network.owners[network.pairs] + 1), (len(levels) + 1,) * 2
             ),
@@ -77,15 +82,14 @@ class Pairwise(Family):
         # Each variable is in effect regressed on the others.
         likelihood, slopes = likelihood_by(family.sampled_by), len(network.owners) - 2
         size = float(np.mean([balanced_size(np.bincount(column, counts)) for column in states.T]))
-        ample = _TEMPERED_PRIOR if family.sampled_by == "pseudo" else None
         problem = Problem(
             likelihood,
             coordinates,
-            regression_prior(
-                spec.prior, coordinates, likelihood, crowds_network(slopes, size), ample
-            ),
             np.zeros(network.pairs.shape[1]),
             exact=None if family.sampled_by == family.estimated_by else likelihood_by("exact"),
+            is_likelihood=family.estimated_by == "exact",
+            default_prior=_TEMPERED_PRIOR if family.sampled_by == "pseudo" else None,
+            is_crowded=crowds_network(slopes, size),
             diverging=family._with_empty_cells(states),
             has_posterior=family.sampled_by == "pseudo"
             or network.states <= limits.EXACT_POSTERIOR_STATES,
@@ -125,15 +129,30 @@ class Pairwise(Family):
         )
 
     @classmethod
-    def for_simulation(cls, spec: PairwiseSpec, sources: Sources, names: list[str]) -> Family:
-        """Without data, the variables are binary, and named by the spec or by the parameters."""
-        if spec.data or "data" in sources.given:
-            return super().for_simulation(spec, sources, names)
+    def without_data(cls, spec: PairwiseSpec, sources: Sources, names: list[str]) -> Family:
+        """The variables are binary, and named by the spec or by the parameters."""
         found = [v.strip() for name in names for v in re.sub(r"^[hJ]\[|\]$", "", name).split(",")]
         labels = ["-1", "1"] if spec.coding == "plus-minus" else ["0", "1"]
         return cls._of(
             spec, pd.DataFrame({COUNT: []}), dict.fromkeys(spec.variables or found, labels)
         )
+
+    def observe(self, lam: Any, add: Addition | None) -> None:
+        from bayes_maxent.backends import observations
+
+        refuse_addition(self, add)
+        if self.sampled_by == "pseudo":
+            states = as_numbers(self.rows[list(self.levels)])
+            observations.pseudo_network(states, self.rows[COUNT].to_numpy(), self.network, lam)
+            return
+        limits.require(
+            (self.n or 0) * len(self.levels),
+            limits.CELLS,
+            "individuals × variables",
+            "Use the native engine.",
+        )
+        states = as_numbers(individuals(self.rows, limits.CELLS)[list(self.levels)])
+        observations.exact_network(states, self.network, lam)
 
     @property
     def _low(self) -> float:
@@ -191,13 +210,9 @@ class Pairwise(Family):
     @property
     def parameters(self) -> list[Parameter]:
         return [
-            Parameter(f"J[{a},{b}]" if a else f"h[{b}]")
+            Parameter(f"J[{a},{b}]", "J") if a else Parameter(f"h[{b}]", "h")
             for a, b in self._entries[self.network.pairs].T
         ]
-
-    @property
-    def has_likelihood(self) -> bool:
-        return self.estimated_by == "exact"
 
     @property
     def _has_z(self) -> bool:
@@ -228,10 +243,6 @@ class Pairwise(Family):
             "replicated",
         ]
 
-    @property
-    def inputs(self) -> Kinds:
-        return dict(self.levels)
-
     def _affordable(self, estimates: Estimates) -> Estimates:
         """Each draw needs its own Z."""
         return estimates.thinned(max(200, 2**34 // self.network.states))
@@ -249,18 +260,32 @@ class Pairwise(Family):
         estimates = self._affordable(estimates)
         log_probability = self._log_probability(estimates.stack)
 
-        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+        def compute(rows: pd.DataFrame) -> pd.DataFrame:
             states = self._states(rows)
             return estimates.summarize_rows(
                 lambda part: exponential(log_probability(states[part])), len(rows)
             )
 
-        return predict
+        def predict(reader: Reader) -> Predicted:
+            return predict_usable(*read_inputs(reader, dict(self.levels)), compute)
 
-    def target(self) -> Target:
-        return Target(f"configurations by {_NAMES[self.sampled_by]}", list(self.levels))
+        return Predictor(list(self.levels), COLUMNS, predict)
 
-    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+    def units(self) -> Units:
+        is_slow = self.sampled_by == "pseudo" or self.network.states > 2**20
+        return Units(
+            Outcome(f"configurations by {_NAMES[self.sampled_by]}", list(self.levels)),
+            self.rows[COUNT].to_numpy(),
+            self._log_likelihood,
+            lambda: whole_data(self).response("active", self._active),
+            1000 if is_slow else 4000,
+        )
+
+    def _active(self, rows: pd.DataFrame) -> Array:
+        """How many of each row's variables are off their first label."""
+        return (self._states(rows) > 0).sum(axis=1)
+
+    def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         states = self._states(self.rows)
         if self.sampled_by == "exact":
             log_probability = self._log_probability(lams)
@@ -269,20 +294,9 @@ class Pairwise(Family):
             0.5 * network_summaries.log_pseudo_likelihood(self.network, states[units], lams)
         )
 
-    @property
-    def loo_draws(self) -> int:
-        return (
-            1000
-            if self.sampled_by == "pseudo" or self.network.states > 2**20
-            else super().loo_draws
-        )
+    def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
+        template = template_of(self.rows, n, most, rng)
 
-    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
-        if n is None and self.rows.empty:
-            raise InputError("Say how many rows to simulate: this model has no data.")
-        return super().template(n, most, rng) if n is None else pd.DataFrame({COUNT: np.ones(n)})
-
-    def simulator(self, template: pd.DataFrame) -> Simulator:
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             columns = zip(
                 self.levels.items(), self.network.draw(lam, len(template), rng).T, strict=True
@@ -291,15 +305,15 @@ class Pairwise(Family):
                 {name: pd.Categorical.from_codes(codes, own) for (name, own), codes in columns}
             )
 
-        return simulate
+        return Simulator(template, simulate)
 
     @property
-    def replications(self) -> int:
+    def _replications(self) -> int:
         return 200 if self.network.states <= 2**24 else 40
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         def of(rows: pd.DataFrame) -> dict[str, float]:
-            active = pd.Series((self._states(rows) > 0).sum(axis=1))
+            active = pd.Series(self._active(rows))
             shape = {
                 "mean": active.mean(),
                 "SD": active.std(),
@@ -312,7 +326,9 @@ class Pairwise(Family):
             return found | {"share of distinct rows": len(rows.drop_duplicates()) / len(rows)}
 
         # With two variables, the pair is the whole table.
-        return Statistics(of, list(of(template))[: 2 if len(self.levels) > 2 else None])
+        return Statistics(
+            of, list(of(template))[: 2 if len(self.levels) > 2 else None], self._replications
+        )
 
     def edges(self, estimates: Estimates, threshold: float | None = None) -> pd.DataFrame:
         """Each coupling, with the probability of its sign and of exceeding the threshold."""
@@ -341,7 +357,7 @@ class Pairwise(Family):
     def entropy(self, estimates: Estimates) -> pd.DataFrame:
         """The entropy, and the multi-information: what the couplings take from it. In nats."""
         estimates = self._affordable(estimates.thinned(1000))
-        is_shrunk = self.spec.prior.family in ("horseshoe", "learned")
+        is_shrunk = self.spec.learns_a_scale
         values = network_summaries.entropies(self.network, estimates.stack, debias=not is_shrunk)
         table = estimates.summarize(values).assign(
             corrected=not is_shrunk and len(estimates.draws) > 0
@@ -350,10 +366,10 @@ class Pairwise(Family):
 
     def replicated(self, estimates: Estimates) -> pd.DataFrame:
         """Means, correlations and activity in the data, beside data sets simulated from the fit."""
-        rows = self.template(None, 20_000, np.random.default_rng(0))
+        rows = individuals(self.rows, 20_000)
         measure, labels = network_summaries.collective_statistics(self.levels)
-        lams = estimates.thinned(self.replications).draws
-        lams = lams if len(lams) else np.tile(estimates.centre, (self.replications, 1))
+        lams = estimates.thinned(self._replications).draws
+        lams = lams if len(lams) else np.tile(estimates.centre, (self._replications, 1))
 
         def replicate(i: int) -> Array:
             return measure(self.network.draw(lams[i], len(rows), np.random.default_rng(i)))

@@ -14,19 +14,16 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import COUNT
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.presence.sites import PRESENT
+from bayes_maxent.spec import Spec
 from bayes_maxent.terms import expressions
+from bayes_maxent.terms.base import Term
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.expressions import quoted
 from bayes_maxent.terms.factors import Labels
 from bayes_maxent.terms.products import Product
-from bayes_maxent.terms.scaling import (
-    FeatureSet,
-    discrete_columns,
-    is_ordinary,
-    redundancy_notices,
-    spread_of_ordinary,
-)
-from bayes_maxent.terms.spread import Spread, informative, unit_sizes
+from bayes_maxent.terms.scaling import Scaling, discrete_columns, is_ordinary, spread_of_ordinary
+from bayes_maxent.terms.selection import Selection, select
+from bayes_maxent.terms.spread import Spread, unit_sizes
 
 CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
 _FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15, "product": 80}
@@ -37,18 +34,18 @@ def default_classes(presences: float) -> list[str]:
     return [name for name, fewest in _FEWEST_PRESENCES.items() if presences >= fewest]
 
 
-def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design, list[str]]:
+def expand(formula: str, rows: pd.DataFrame, classes: list[str], spec: Spec) -> Selection:
     """Add features of each class for the continuous variables, and drop redundant ones."""
     stated = Design.learn(f"{formula} + 1", rows).without_intercept()
-    kept, spread = _informative(stated, rows)
-    notices = redundancy_notices(stated, kept, spread)
+    first = _selected(stated, rows, spec)
+    kept, notices = first.design, first.notices
     if not kept.names:
         raise InputError(f"No features are left: {'; '.join(notices) or 'the formula has none'}.")
     discrete = discrete_columns(kept, rows)
     plain = [
         name
         for name, term in kept.term_of.items()
-        if len(term.factors) == 1 and term.usage.bare and term.usage.bare[0] not in discrete
+        if term.usage.bare == (name,) and name not in discrete
     ]
     limits.require(
         math.comb(len(plain), 2) * ("product" in classes),
@@ -69,15 +66,18 @@ def expand(formula: str, rows: pd.DataFrame, classes: list[str]) -> tuple[Design
     unwanted = set(stated.names) - set(kept.names)
     if not {"linear", "hinge"} & set(classes):  # a hinge at the lowest value is the linear feature
         unwanted |= set(plain)
-    return _informative(
-        design.keeping([name for name in design.names if name not in unwanted]), rows
-    )[0], notices
+    wanted = design.keeping([name for name in design.names if name not in unwanted])
+    return replace(_selected(wanted, rows, spec), notices=notices)
 
 
-def _informative(design: Design, rows: pd.DataFrame) -> tuple[Design, Spread]:
+def _selected(design: Design, rows: pd.DataFrame, spec: Spec) -> Selection:
     spread = Spread.of(design.finite_matrix(rows), rows[COUNT].to_numpy())
-    columns = informative(spread, design.blocks, across=len(design.names) < len(rows))
-    return design.keeping([design.names[j] for j in columns]), spread
+    distinct = select(design, spread, None, room=0)  # hinges that repeat each other never stay
+    chosen = select(distinct.design, spread.select(distinct.columns), spec, len(rows))
+    return replace(
+        chosen,
+        notices=distinct.notices + chosen.notices * (chosen.design.names != distinct.design.names),
+    )
 
 
 def _even_mixture(rows: pd.DataFrame) -> Array:
@@ -99,7 +99,8 @@ def _knots(rows: pd.DataFrame, name: str) -> list[float]:
     ]
 
 
-def class_of(term: Product) -> str:
+def class_of(term: Term) -> str:
+    assert isinstance(term, Product)
     if term.usage.labels or any(isinstance(factor, Labels) for factor in term.factors):
         return "categorical"
     if len(term.usage.columns) > 1:
@@ -112,7 +113,7 @@ def class_of(term: Product) -> str:
     return "linear"
 
 
-def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
+def scaling(design: Design, features: Array, rows: pd.DataFrame) -> Scaling:
     """As for any formula, except for hinges. Whitening those would make rough curves as likely as
     smooth ones, so a variable's hinges only lose what x and x² explain, and share a scale."""
     counts = _even_mixture(rows)
@@ -120,7 +121,7 @@ def scaling(design: Design, features: Array, rows: pd.DataFrame) -> FeatureSet:
     spread = spread_of_ordinary(design, features, ordinary, Spread.of(features, counts))
     is_hinge = np.array([class_of(term) == "hinge" for term in design.term_of.values()])
     smooth, hinges = np.flatnonzero(~is_hinge), np.flatnonzero(is_hinge)
-    own = FeatureSet.measured(
+    own = Scaling.measured(
         design.keeping([design.names[j] for j in smooth]),
         features[:, smooth],
         spread.select(list(smooth)),

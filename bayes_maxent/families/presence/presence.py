@@ -3,28 +3,31 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_expit, logsumexp
 
 from bayes_maxent.arrays import Array, slices
-from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.columns import Reader, as_numbers
 from bayes_maxent.data.observations import COUNT, individuals
 from bayes_maxent.data.tables import Sources, Table, TableLike, read_table
 from bayes_maxent.errors import counted, listing
 from bayes_maxent.families.base import (
-    Parameter,
-    Predictor,
+    Addition,
+    Outcome,
     Prepared,
+    Response,
     Simulator,
     Statistics,
-    Target,
-    sift,
+    Units,
+    template_of,
+    whole_data,
 )
 from bayes_maxent.families.density.base import fitted_statistics, shape_statistics
-from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
+from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
 from bayes_maxent.families.presence import features as presence_features
 from bayes_maxent.families.presence import records as presence_records
 from bayes_maxent.families.presence import validation as presence_validation
@@ -32,13 +35,13 @@ from bayes_maxent.families.presence.distribution import SiteDistribution
 from bayes_maxent.families.presence.sites import EFFORT, FOLD, PRESENT, X, Y, read_sites
 from bayes_maxent.families.presence.training_range import TrainingRange
 from bayes_maxent.families.regression.base import Regression, bounded
+from bayes_maxent.inference.default_prior import choose_prior
+from bayes_maxent.inference.modes import empirical_bayes
 from bayes_maxent.inference.problem import Problem
-from bayes_maxent.inference.whitening import Target as Sampled
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.likelihoods.densities import Points
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.model_file import parse_spec
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates, Prior
 from bayes_maxent.spec import PresenceSpec, PriorSpec
 from bayes_maxent.terms.products import INTERCEPT
 
@@ -50,7 +53,7 @@ if TYPE_CHECKING:
 class Presence(Regression):
     spec: PresenceSpec
     formula: str  # the stated features, before the feature classes are added
-    classes: list[str]
+    feature_classes: list[str]
 
     @classmethod
     def prepare(cls, spec: PresenceSpec, sources: Sources) -> Prepared:
@@ -67,48 +70,64 @@ class Presence(Regression):
     def _prepare(
         cls, spec: PresenceSpec, rows: pd.DataFrame, formula: str, classes: list[str]
     ) -> Prepared:
-        design, notices = presence_features.expand(formula, rows, classes)
-        matrix = design.matrix(rows)
-        counts = rows[COUNT].to_numpy()
-        present = rows[PRESENT].to_numpy()
+        chosen = presence_features.expand(formula, rows, classes, spec)
+        design, matrix = chosen.design, chosen.design.matrix(rows)
+        counts, present = rows[COUNT].to_numpy(), rows[PRESENT].to_numpy()
         scaling = presence_features.scaling(design, matrix, rows)
         features = (matrix - scaling.centre) @ scaling.transform
-        of_feature = [presence_features.class_of(term) for term in design.term_of.values()]
-        names = tuple(name for name in presence_features.CLASSES if name in of_feature)
         coordinates = replace(
-            scaling.coordinates(group_names=names, subject="the coefficients of scaled features"),
-            groups=np.array([names.index(name) for name in of_feature]),
+            scaling.coordinates(design, subject="the coefficients of scaled features"),
+            terms=np.array(list(map(presence_features.class_of, design.term_of.values())), object),
+            has_scale_by_term=True,
+            intercepts_are_nuisance=True,
         )
         if spec.normalizer == "sampled":
             design = design.keeping([INTERCEPT, *design.names])
         family = cls(
-            spec=spec, rows=rows, outcome=PRESENT, design=design, formula=formula, classes=classes
+            spec=spec,
+            rows=rows,
+            outcome=PRESENT,
+            design=design,
+            formula=formula,
+            feature_classes=classes,
         )
+        offset = design.offset(rows)
+        known = offset + family._log_effort
         likelihood: Likelihood
         if spec.normalizer == "sampled":
-            tallies = np.column_stack([1 - present, present]) * counts[:, None]
-            likelihood = Softmax.of_classes(
-                np.column_stack([np.ones(len(rows)), features]), tallies, family._log_effort
-            )
-            coordinates = Coordinates(
-                scaling.with_intercept(scaling.transform),
-                np.append(INTERCEPTS, coordinates.groups),
-                scaling.with_intercept(np.diag(1 / scaling.units)),
-                np.append(1, scaling.units),
-                names,
-                subject=coordinates.subject,
-                intercepts_are_nuisance=True,
+            with_ones = np.column_stack([np.ones(len(rows)), features])
+            likelihood = Softmax.of_classes(with_ones, family._tallies, known)
+            coordinates = scaling.after_intercept(coordinates, INTERCEPT)
+            coordinates = replace(
+                coordinates, intercept_mean=0 - float(np.average(offset, weights=counts))
             )
         else:
             found = counts * present
             means = (found @ features / found.sum())[None]
-            likelihood = Points(
-                found.sum(keepdims=True), means, features, np.log(counts) + family._log_effort
-            )
-        prior = Prior.build(spec.prior, coordinates, PriorSpec(family="learned"))
-        return Prepared(
-            family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices
+            likelihood = Points(found.sum(keepdims=True), means, features, np.log(counts) + known)
+        problem = Problem(
+            likelihood,
+            coordinates,
+            coordinates.intercept_mean * coordinates.is_intercept,
+            is_collinear=chosen.is_collinear,
+            default_prior=PriorSpec(family="learned"),
         )
+        return Prepared(family, problem, chosen.notices)
+
+    def observe(self, lam: Any, add: Addition | None) -> None:
+        from bayes_maxent.backends import observations
+
+        eta = self.linear_predictor(self.rows, lam, add, self._log_effort)
+        if self._is_sampled:
+            observations.binary("presence", eta, self._tallies.astype(np.int64))
+        else:
+            sites = np.arange(len(self.rows)).repeat(self._tallies[:, 1].astype(int))
+            observations.one_of("site", eta + np.log(self.rows[COUNT].to_numpy()), sites)
+
+    @property
+    def _tallies(self) -> Array:
+        """(sites, 2): the counts of background and of presences."""
+        return np.eye(2)[1 * self._is_present] * self.rows[[COUNT]].to_numpy()
 
     @cached_property
     def _log_effort(self) -> Array:
@@ -128,17 +147,13 @@ class Presence(Regression):
         return self.spec.normalizer == "sampled"
 
     @property
-    def parameters(self) -> list[Parameter]:
-        return [Parameter(name) for name in self.design.names]
-
-    @property
     def n(self) -> int:
         return int(self.rows[COUNT][self._is_present].sum())
 
     def description(self) -> str:
         background = counted(self.rows[COUNT].sum() - self.n, "background site")
         return (
-            f"A species distribution with {listing(self.classes)} features, fitted to "
+            f"A species distribution with {listing(self.feature_classes)} features, fitted to "
             f"{counted(self.n, 'presence')} and {background}."
         )
 
@@ -150,8 +165,8 @@ class Presence(Regression):
         )
         effort = f"{self.spec.bias} · " if self.spec.bias else ""
         return (
-            f"P(site | presence) = {effort}exp(λ · f) / Z,  Z {sites},  f = features of "
-            f"({listing(self.inputs)})"
+            f"P(site | presence) = {effort}exp({self.design.written()}) / Z,  Z {sites},  "
+            f"f = features of ({listing(self.inputs)})"
         )
 
     def quantities(self) -> list[str]:
@@ -169,10 +184,6 @@ class Presence(Regression):
         log_counts = np.log(self.rows[COUNT].to_numpy())
         return SiteDistribution(self.features, log_counts, self._log_effort, self._is_sampled)
 
-    @property
-    def outputs(self) -> list[str]:
-        return [*super().outputs, "mess"]
-
     def layer_file(self, name: str) -> str:
         return (self.spec.layers or {}).get(name, name)
 
@@ -180,40 +191,64 @@ class Presence(Regression):
         table = read_table(rows, presence_records.header_names(self.spec))
         return table, presence_records.locate(self.spec, table, layers)
 
-    def predicting(self, **options: Any) -> Self:
-        super().predicting(
-            **{key: v for key, v in options.items() if key not in ("output", "clamp")}
-        )
-        return self.replace(spec=parse_spec(self.spec.model_dump() | options))
-
     @cached_property
     def _range(self) -> TrainingRange:
         return TrainingRange(self.rows, (name for name, kind in self.inputs.items() if not kind))
 
-    def predictor(self, estimates: Estimates) -> Predictor:
-        suitability = self._sites.suitability(estimates.stack, self.spec.output)
+    def predictor(
+        self, estimates: Estimates, output: str | None = None, clamp: bool | None = None
+    ) -> Predictor:
+        options = {"output": output, "clamp": clamp}
+        spec = parse_spec(
+            self.spec.model_dump() | {k: v for k, v in options.items() if v is not None}
+        )
+        compute, outputs = self.replace(spec=spec)._suitability(estimates), [*COLUMNS, "mess"]
 
-        def predict(rows: pd.DataFrame) -> pd.DataFrame:
-            sites = self._range.clamp(rows) if self.spec.clamp else rows
-            features = bounded(self.design.matrix(sites))
+        def predict(reader: Reader) -> Predicted:
+            rows, faults = read_inputs(reader, self.inputs)
+            is_outside = (self._range.clamp(rows) != rows).any(axis=1).to_numpy()
+            doubts = {"the model extrapolates: MESS is negative": is_outside}
+            return predict_usable(rows, faults, compute, doubts, outputs)
+
+        return Predictor(list(self.inputs), outputs, predict)
+
+    def _suitability(self, estimates: Estimates) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        suitability = self._sites.suitability(
+            self.design.weights(estimates.stack), self.spec.output
+        )
+
+        def compute(rows: pd.DataFrame) -> pd.DataFrame:
+            features = bounded(self.matrix(self._range.clamp(rows) if self.spec.clamp else rows))
             table = estimates.summarize_rows(lambda part: suitability(features[part]), len(rows))
             return table.assign(mess=self._range.mess(rows))
 
-        return predict
+        return compute
 
-    def doubts(self, rows: pd.DataFrame) -> dict[str, int]:
-        is_outside = (self._range.clamp(rows) != rows).any(axis=1)
-        return {"the model extrapolates: MESS is negative": int(is_outside.sum())}
-
-    def target(self) -> Target:
+    def units(self) -> Units:
         kind = "presence against background" if self._is_sampled else "sites of presences"
-        return Target(kind, [PRESENT, *[EFFORT] * (EFFORT in self.rows)])
+        outcome, counts = (
+            Outcome(kind, [PRESENT, *[EFFORT] * (EFFORT in self.rows)]),
+            self.rows[COUNT].to_numpy(),
+        )
+        counts = counts if self._is_sampled else counts[self._is_present]
+        return Units(outcome, counts, self._log_likelihood, self._response)
 
-    def unit_counts(self) -> Array:
-        counts = self.rows[COUNT].to_numpy()
-        return counts if self._is_sampled else counts[self._is_present]
+    def _response(self) -> Response:
+        """Whether a site is a presence; or if only the presences count, their first variable."""
+        if not self._is_sampled:
+            name = next(iter(self.inputs))
+            return whole_data(self).response(name, lambda rows: as_numbers(rows)[name])
+        sites = np.arange(len(self.rows)).repeat(self.rows[COUNT].astype(int))
 
-    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        def draw(lam: Array, rng: np.random.Generator) -> Array:
+            eta = self.features @ self.design.weights(lam) + self._log_effort
+            return (rng.logistic(size=len(sites)) < eta[sites]).astype(np.int8)
+
+        return Response("presence", self._is_present[sites].astype(np.int8), draw)
+
+    def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        lams = self.design.weights(lams)
+
         def eta(rows: Array) -> Array:
             return self.features[rows] @ lams.T + self._log_effort[rows, None]
 
@@ -228,12 +263,9 @@ class Presence(Regression):
         )
         return lambda units: eta(np.flatnonzero(self._is_present)[units]) - log_z
 
-    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Presences alone: the background is given."""
-        presences = self.replace(rows=self.rows[self._is_present])
-        return Regression.template(presences, n, most, rng)
-
-    def simulator(self, template: pd.DataFrame) -> Simulator:
+    def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
+        """Of presences alone: the background is given."""
+        template = template_of(self.rows[self._is_present], n, most, rng)
         names = dict(zip((X, Y), self.spec.coordinates or ("x", "y"), strict=True)) | {
             EFFORT: self.spec.bias
         }
@@ -243,13 +275,15 @@ class Presence(Regression):
         ).rename(columns=names)
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
-            chosen = rng.choice(len(sites), len(template), p=self._sites.recorded(lam))
+            chosen = rng.choice(
+                len(sites), len(template), p=self._sites.recorded(self.design.weights(lam))
+            )
             return sites.iloc[chosen].reset_index(drop=True)
 
-        return simulate
+        return Simulator(template, simulate)
 
     def _variables(self, estimates: Estimates, variables: Sequence[str] | None) -> list[str]:
-        return self.influential(estimates.centre[None], variables)
+        return self.influential(self.design.weights(estimates.centre[None]), variables)
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         names = self._variables(estimates, None)[:2]
@@ -261,7 +295,7 @@ class Presence(Regression):
     def suitability(self, estimates: Estimates) -> pd.DataFrame:
         """The prediction at each training site that has coordinates."""
         sites = self.rows.dropna(subset=[X, Y])
-        table = self.predictor(estimates.thinned(1000))(sites).drop(columns="mess")
+        table = self._suitability(estimates.thinned(1000))(sites).drop(columns="mess")
         return labelled(
             table,
             x=sites[X].to_numpy(),
@@ -276,7 +310,7 @@ class Presence(Regression):
         rows, labels = self.profiles(
             self._variables(estimates, variables), individuals(self.rows[self._is_present], 5000)
         )
-        table = self.predictor(estimates.thinned(1000))(rows).drop(columns="mess")
+        table = self._suitability(estimates.thinned(1000))(rows).drop(columns="mess")
         return labelled(table, **labels, response=f"suitability ({self.spec.output})")
 
     def importance(
@@ -286,7 +320,9 @@ class Presence(Regression):
         estimates, is_few = estimates.thinned(200), variables is None and len(self.inputs) <= 30
         names = self._variables(estimates, list(self.inputs) if is_few else variables)
         drops = presence_validation.auc_drops(
-            self.rows, names, lambda sites: estimates.stack @ self.design.matrix(sites).T
+            self.rows,
+            names,
+            lambda sites: self.design.weights(estimates.stack) @ self.matrix(sites).T,
         )
         table = labelled(estimates.summarize(drops), variable=names)
         return table.iloc[np.argsort(-drops.mean(axis=1))].reset_index(drop=True)
@@ -295,7 +331,9 @@ class Presence(Regression):
         """Of the distribution over sites, in nats, and log Z."""
         estimates = estimates.thinned(1000)
         return labelled(
-            estimates.summarize(np.array(self._sites.normalizers(estimates.stack)[::-1])),
+            estimates.summarize(
+                np.array(self._sites.normalizers(self.design.weights(estimates.stack))[::-1])
+            ),
             quantity=["entropy", "log Z"],
         )
 
@@ -308,17 +346,9 @@ class Presence(Regression):
     def _refitted(self, train: pd.DataFrame) -> Callable[[pd.DataFrame], Array]:
         """Suitability by a fit to `train`; NaN at a site with a label that it lacks."""
         spec = self.spec.model_copy(update={"output": "cloglog"})
-        prepared = self._prepare(spec, train, self.formula, self.classes)
+        prepared = self._prepare(spec, train, self.formula, self.feature_classes)
         family, problem = prepared.family, prepared.problem
-        mode = Sampled.around_mode(problem.likelihood, problem.prior, problem.start).mode
-        lam = problem.prior.lam(mode.point)
-        predict = family.predictor(Estimates(None, lam, np.empty((0, len(lam)))))
-
-        def suitability(sites: pd.DataFrame) -> Array:
-            rows, faults = family.read(Reader(Table(sites, "the fold")))
-            usable, values = sift(faults, len(rows))[0], np.full(len(rows), np.nan)
-            if usable.any():
-                values[usable] = predict(rows[usable])["map"]
-            return values
-
-        return suitability
+        prior = choose_prior(problem, spec, family.parameters)
+        lam = prior.lam(empirical_bayes(problem.likelihood, prior, problem.start)[0].point)
+        predict = family.predictor(Estimates(None, lam, np.empty((0, len(lam))))).predict
+        return lambda sites: predict(Reader(Table(sites, "the fold"))).outputs["map"].to_numpy()

@@ -21,12 +21,12 @@ from bayes_maxent.data.observations import (
     read_counts,
     read_rows,
     subset,
+    without_faults,
 )
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.families.base import sift
 from bayes_maxent.families.presence import records as presence_records
-from bayes_maxent.families.regression.base import open_formula
+from bayes_maxent.families.regression.reading import open_formula, required_outcome
 from bayes_maxent.spec import PresenceSpec
 from bayes_maxent.terms import formulas
 
@@ -74,6 +74,8 @@ def _from_tables(
     spec: PresenceSpec, sources: Sources, outcome: str | None
 ) -> tuple[dict[str, pd.DataFrame], str, list[str]]:
     roles = [*filter(None, [spec.bias, spec.validation.column])]
+    if outcome:
+        required_outcome(spec)
     skipped = partial(presence_records.descriptive_columns, spec)
     reader, features, columns = open_formula(spec, sources, roles, skipped)
     present = read_counts(reader, outcome) if outcome else np.ones(len(reader.table.frame))
@@ -116,7 +118,7 @@ def _true_presences(
 
 
 def _sifted(reasons: dict[str, Array], length: int, noun: str) -> tuple[Array, list[str]]:
-    keep, blamed = sift(reasons, length)
+    keep, blamed = without_faults(reasons, length)
     notices = [left_out(int(own.sum()), noun, why) for why, own in blamed.items() if own.any()]
     if not keep.any():
         raise InputError(f"No presences are left to fit: {'; '.join(notices)}.")

@@ -1,7 +1,6 @@
-"""What models with a formula over rows share: reading it, scaling it, and profiles along it."""
+"""What models with a formula over rows share: scaling it, and profiles along it."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,77 +10,20 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data.columns import Kinds, Reader
-from bayes_maxent.data.headers import folded
+from bayes_maxent.data.columns import Kinds
 from bayes_maxent.data.labels import label
-from bayes_maxent.data.numbers import plain_numbers
-from bayes_maxent.data.observations import COUNT, individuals, open_data
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.observations import COUNT, Faults, individuals
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.families.base import Family
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
-from bayes_maxent.spec import FormulaSpec
-from bayes_maxent.terms import formulas
+from bayes_maxent.families.base import Addition, Family
+from bayes_maxent.priors.coordinates import Coordinates, Parameter
+from bayes_maxent.spec import Spec
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.products import INTERCEPT
-from bayes_maxent.terms.scaling import (
-    FeatureSet,
-    discrete_columns,
-    is_ordinary,
-    redundancy_notices,
-    spread_of_ordinary,
-)
-from bayes_maxent.terms.spread import Spread, informative
+from bayes_maxent.terms.scaling import Scaling, discrete_columns, is_ordinary, spread_of_ordinary
+from bayes_maxent.terms.selection import select
+from bayes_maxent.terms.spread import Spread
 
 MOST_SHOWN = 12
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^row_?names?)$|[a-z]I[dD]$")
-
-
-def open_formula(
-    spec: FormulaSpec,
-    sources: Sources,
-    roles: Sequence[str] = (),
-    not_features: Callable[[Table], Iterable[str]] = lambda table: (),
-) -> tuple[Reader, str, list[str]]:
-    """The data, the features with `.` written out, and their columns. `roles` are other columns."""
-    outcome, features = formulas.split_outcome(spec.formula)
-    roles = [*filter(None, [outcome]), *roles]
-    reader = open_data(spec, sources, [*roles, *formulas.named_columns(features)])
-    named = formulas.named_columns(features)
-    if formulas.has_dot(features):
-        for name in named:
-            reader.table.column(name)  # a misspelled `- id` would leave id in
-        taken = set(map(folded, [*roles, *not_features(reader.table), spec.weights or ""]))
-        names = [name for name in reader.table.names if folded(name) not in taken]
-        features = formulas.expand_dot(features, names)
-    used = formulas.usage(features)
-    if outcome and folded(outcome) in map(folded, used.columns):
-        raise InputError(f"The formula has {outcome!r} on both sides.")
-    reader = replace(
-        reader, categorical=[*spec.categorical, *used.only_labels], numeric=used.as_numbers
-    )
-    _refuse_row_numbers(reader, [name for name in used.columns if name not in named])
-    return reader, features, list(used.columns)
-
-
-def _refuse_row_numbers(reader: Reader, names: list[str]) -> None:
-    """`.` would take an identifier that is a number for a measurement."""
-    for name in filter(_IDENTIFIER.search, names):
-        values = plain_numbers(reader.table.column(name))
-        if values is not None and not reader.is_listed(name) and not (values % 1 > 0).any():
-            raise InputError(
-                f"The formula's `.` includes {name!r}, which looks like an identifier. Write "
-                f"`. - {name}`, or to keep it, `. + {name}`."
-            )
-
-
-def required_outcome(spec: FormulaSpec) -> str:
-    outcome = formulas.split_outcome(spec.formula)[0]
-    if outcome is None:
-        raise InputError(
-            f"A {spec.model} formula needs an outcome, as in `outcome ~ {spec.formula}`."
-        )
-    return outcome
 
 
 def bounded(features: Array) -> Array:
@@ -98,9 +40,10 @@ class Scaled:
     features: Array
     coordinates: Coordinates
     notices: list[str]
+    is_collinear: bool
 
     @classmethod
-    def of(cls, design: Design, rows: pd.DataFrame) -> "Scaled":
+    def of(cls, design: Design, rows: pd.DataFrame, spec: Spec) -> "Scaled":
         """With a constant among the features, it gets the wide prior and the rest are centred."""
         constant = _constant_block(design, rows)
         slopes = design.keeping([name for name in design.names if name not in constant[:1]])
@@ -109,15 +52,14 @@ class Scaled:
             raise InputError("The formula has no features.")
         matrix = slopes.finite_matrix(rows)
         spread = Spread.of(matrix, rows[COUNT].to_numpy(), centred=bool(constant))
-        columns = informative(spread, slopes.blocks, across=len(design.names) < len(rows))
-        kept = slopes.keeping([slopes.names[j] for j in columns])
-        notices = redundancy_notices(slopes, kept, spread)
+        chosen = select(slopes, spread, spec, room=len(rows) - bool(constant))
+        kept, columns, notices = chosen.design, chosen.columns, chosen.notices
         matrix = matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
         counts = rows[COUNT].to_numpy()
         spread = spread_of_ordinary(
             kept, matrix, counts * is_ordinary(kept, rows, counts), spread.select(columns)
         )
-        scaling = FeatureSet.measured(kept, matrix, spread, rows)
+        scaling = Scaling.measured(kept, matrix, spread, rows, chosen.is_collinear)
         features = np.ones((len(rows), bool(constant) + len(columns)), order="F")
 
         def transform(part: slice) -> None:
@@ -125,21 +67,20 @@ class Scaled:
             features[part, bool(constant) :] = (scaling.transform.T @ deviations).T
 
         list(threaded(transform, slices(*features.shape, cells=200_000)))
-        if not constant:
-            if not columns:
-                raise InputError(f"No features are left: {notices[0]}.")
-            return cls(kept, features, scaling.coordinates(blocks=kept.block_numbers), notices)
-        design = design.keeping(constant[:1] + kept.names)
-        spreading = np.eye(len(design.names))  # the constant is the sum of its block's features
-        spreading[:, 0] = np.isin(design.names, constant)
-        maps = [
-            spreading @ scaling.with_intercept(m)
-            for m in (scaling.transform, np.diag(1 / scaling.units))
-        ]
-        groups = np.append(INTERCEPTS, np.zeros(len(columns), int))
-        units, blocks = np.append(1, scaling.units), np.append(-1, kept.block_numbers)
-        coordinates = Coordinates(maps[0], groups, maps[1], units, blocks=blocks)
-        return cls(design, features, coordinates, notices)
+        if not (constant or columns):
+            raise InputError(f"No features are left: {notices[0]}.")
+        coordinates = scaling.coordinates(kept)
+        if constant:
+            kept = design.keeping(constant[:1] + kept.names)
+            spreading = np.eye(len(kept.names))  # the constant is the sum of its block's features
+            spreading[:, 0] = np.isin(kept.names, constant)
+            coordinates = scaling.after_intercept(coordinates, kept.term_of[constant[0]].name)
+            coordinates = replace(
+                coordinates,
+                to_user=spreading @ coordinates.to_user,
+                standardized=spreading @ np.asarray(coordinates.standardized),
+            )
+        return cls(kept, features, coordinates, notices, chosen.is_collinear)
 
 
 def _constant_block(design: Design, rows: pd.DataFrame) -> list[str]:
@@ -162,21 +103,42 @@ class Regression(Family):
     design: Design
 
     @property
+    def parameters(self) -> list[Parameter]:
+        return self.design.parameters()
+
+    @property
     def inputs(self) -> Kinds:
         return self.design.inputs
 
-    def doubts(self, rows: pd.DataFrame) -> dict[str, int]:
-        counts = {}
-        for name in (name for name, levels in self.design.inputs.items() if levels is None):
+    def far_outside(self, rows: pd.DataFrame) -> Faults:
+        """The rows at which a prediction extrapolates."""
+        doubts = {}
+        for name in (name for name, levels in self.inputs.items() if levels is None):
             low, high = self.rows[name].min(), self.rows[name].max()
-            margin = (high - low) / 4
+            distances = np.abs(rows[name].to_numpy() - (low + high) / 2)
             doubt = f"{name} is far outside the fitted range, {low:g} to {high:g}"
-            counts[doubt] = int((~rows[name].between(low - margin, high + margin)).sum())
-        return counts
+            doubts[doubt] = distances > 0.75 * (high - low)
+        return doubts
+
+    def matrix(self, rows: pd.DataFrame) -> Array:
+        """The features and any offsets: what `design.weights` multiply."""
+        return self.design.with_offsets.matrix(rows)
 
     @cached_property
     def features(self) -> Array:
-        return self.design.matrix(self.rows)
+        return self.matrix(self.rows)
+
+    def linear_predictor(
+        self, rows: pd.DataFrame, weights: Any, add: Addition | None, known: Array | float = 0.0
+    ) -> Any:
+        """In the PyMC model. `known` is a further offset."""
+        from bayes_maxent.backends import observations
+
+        features = pd.DataFrame(self.design.matrix(rows), columns=self.design.names)
+        added = add(rows[[name for name in rows if name in self.design.kinds]]) if add else None
+        return observations.linear_predictor(
+            features, weights, self.design.offset(rows) + known, added
+        )
 
     @cached_property
     def sample(self) -> pd.DataFrame:
@@ -192,9 +154,9 @@ class Regression(Family):
                         f"The model has no variable {name!r}. {suggestion(name, self.inputs)}"
                     )
             return names
-        features = self.design.matrix(self.sample)
+        features = self.matrix(self.sample)
         columns: dict[str, list[int]] = {name: [] for name in self.inputs}
-        for j, block in enumerate(self.design.blocks):
+        for j, block in enumerate(self.design.with_offsets.blocks):
             for name in block:
                 columns[name].append(j)
         sizes = {
@@ -276,7 +238,7 @@ class Contrast:
 
     def ends(self, rows: pd.DataFrame) -> tuple[list[int], list[Array]]:
         """The features that read the variable: their columns, and their values before and after."""
-        design = self.model.design
+        design = self.model.design.with_offsets
         columns = [j for j, block in enumerate(design.blocks) if self.name in block]
         design = design.keeping([design.names[j] for j in columns])
         values = [rows[self.name] + v if self.is_shift else v for v in (self.before, self.after)]

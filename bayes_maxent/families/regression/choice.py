@@ -1,63 +1,59 @@
 """Conditional maxent over the alternatives of each set: conditional logit, maxent grammars."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, threaded
-from bayes_maxent.data.columns import Kinds, Reader
+from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.observations import (
     COUNT,
+    Faults,
     individuals,
-    read_rows,
+    without_faults,
 )
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
-    Faults,
-    Parameter,
-    Predictor,
+    Addition,
+    Outcome,
     Prepared,
+    Response,
     Simulator,
     Statistics,
-    Target,
-    faults_of,
-    sift,
+    Units,
+    whole_data,
 )
-from bayes_maxent.families.estimates import Estimates, labelled
-from bayes_maxent.families.regression.base import (
-    Regression,
-    bounded,
-    open_formula,
-    required_outcome,
-)
-from bayes_maxent.families.regression.choice_sets import (
-    SET,
-    Sets,
-    check_single_choices,
+from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled, outputs_by
+from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
+from bayes_maxent.families.regression import wide_choices
+from bayes_maxent.families.regression.base import Regression, bounded
+from bayes_maxent.families.regression.choice_reading import (
     constant_within_sets,
-    log_shares,
-    read_choices,
+    on_offer,
+    read_sets,
     set_numbers,
-    usable_sets,
 )
+from bayes_maxent.families.regression.choice_sets import SET, Sets, log_shares
 from bayes_maxent.families.regression.classifier import calibration_table
 from bayes_maxent.families.regression.logistic import odds_table
-from bayes_maxent.inference.default_prior import crowds_regression, regression_prior
+from bayes_maxent.families.regression.reading import required_outcome
+from bayes_maxent.inference.default_prior import crowds_regression
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.spec import ChoiceSpec
+from bayes_maxent.terms import formulas
 from bayes_maxent.terms.design import Design
-from bayes_maxent.terms.scaling import (
-    FeatureSet,
-    is_ordinary,
-    redundancy_notices,
-    spread_of_ordinary,
-)
-from bayes_maxent.terms.spread import Spread, informative, spanned
+from bayes_maxent.terms.scaling import Scaling, is_ordinary, spread_of_ordinary
+from bayes_maxent.terms.selection import select
+from bayes_maxent.terms.spread import Spread, spanned
+
+_OFFERED = "(offered)"
 
 
 class Choice(Regression):
@@ -68,48 +64,41 @@ class Choice(Regression):
     @classmethod
     def prepare(cls, spec: ChoiceSpec, sources: Sources) -> Prepared:
         outcome = required_outcome(spec)
-        reader, formula, names = open_formula(spec, sources, [spec.group])
-        rows = read_rows(reader, names, spec)
-        marks, numbers = read_choices(reader, outcome), set_numbers(reader, spec.group)
-        if np.isnan(numbers).any():
-            raise reader.refuse(spec.group, np.isnan(numbers), "so that row belongs to no set.")
-        notices = [] if spec.counts else check_single_choices(marks, numbers, outcome, spec.group)
-        chosen = marks * rows[COUNT].to_numpy()
-        rows, left_out = usable_sets(
-            rows.assign(**{outcome: chosen, SET: numbers, COUNT: 1.0}), outcome, spec.group
-        )
-        notices += left_out
-        design = Design.learn(f"{formula} + 1", rows, constant_within_sets(rows, names))
-        design = design.without_intercept()
-        matrix = design.finite_matrix(rows)
-        sets = Sets(rows[SET].to_numpy())
+        rows, formula, notices = read_sets(spec, sources, outcome)
+        cancelling = constant_within_sets(rows, formulas.usage(formula).columns)
+        design = Design.learn(f"{formula} + 1", rows, cancelling).without_intercept()
+        matrix, sets = design.finite_matrix(rows), Sets(rows[SET].to_numpy())
         counts = rows[outcome].to_numpy()
 
         # Only differences within a set matter, so they are what the prior is scaled by.
         within = sets.deviations(matrix)
         weights = sets.totals(counts) / np.repeat(sets.sizes, sets.sizes)
         spread = Spread.of(within, weights)
-        columns = informative(
-            spread, design.blocks, across=len(design.names) < len(rows) - len(sets.sizes)
-        )
-        kept, within = design.keeping([design.names[j] for j in columns]), within[:, columns]
-        notices += redundancy_notices(design, kept, spread, "within each set")
+        chosen = select(design, spread, spec, len(rows) - len(sets.sizes), "within each set")
+        kept, columns, within = chosen.design, chosen.columns, within[:, chosen.columns]
         if not kept.names:
             raise InputError("No feature varies within a set, so nothing explains the choices.")
         weights = weights * sets.totals(is_ordinary(kept, rows, weights), np.logical_and)
         spread = spread_of_ordinary(kept, within, weights, spread.select(columns))
-        scaling = FeatureSet.measured(kept, matrix[:, columns], spread, rows)
-        likelihood = Softmax.of_sets(within @ scaling.transform, counts, sets.sizes)
-        coordinates = scaling.coordinates(
-            blocks=kept.block_numbers,
-            subject="the coefficients of features orthonormalized within sets",
+        scaling = Scaling.measured(kept, matrix[:, columns], spread, rows, chosen.is_collinear)
+        subject = "the coefficients of features orthonormalized within sets"
+        problem = Problem(
+            Softmax.of_sets(within @ scaling.transform, counts, sets.sizes, kept.offset(rows)),
+            scaling.coordinates(kept, subject=subject),
+            np.zeros(len(columns)),
+            is_collinear=chosen.is_collinear,
+            is_crowded=crowds_regression(len(columns), counts.sum()),
         )
-        is_crowded = crowds_regression(len(kept.names), counts.sum())
-        prior = regression_prior(spec.prior, coordinates, likelihood, is_crowded)
         family = cls(spec=spec, rows=rows, outcome=outcome, design=kept)
-        return Prepared(
-            family, Problem(likelihood, coordinates, prior, np.zeros(likelihood.size)), notices
-        )
+        return Prepared(family, problem, notices + chosen.notices)
+
+    def observe(self, lam: Any, add: Addition | None) -> None:
+        from bayes_maxent.backends import observations
+
+        sets, ranks = self._sets, np.arange(self._sets.sizes.max())
+        members = np.where(ranks < sets.sizes[:, None], sets.starts[:, None] + ranks, -1)
+        eta = self.linear_predictor(self.rows, lam, add)
+        observations.choices(self.outcome, eta, members, self._counts.astype(np.int64))
 
     @cached_property
     def _numbers(self) -> Array:
@@ -124,8 +113,8 @@ class Choice(Regression):
         return self.rows[self.outcome].to_numpy()
 
     @property
-    def parameters(self) -> list[Parameter]:
-        return [Parameter(name) for name in self.design.names]
+    def _set_name(self) -> str:
+        return " and ".join(self.spec.group) or "row"
 
     @property
     def n(self) -> int:
@@ -135,59 +124,85 @@ class Choice(Regression):
         sizes = self._sets.sizes
         size = listing(np.unique([sizes.min(), sizes.max()]), last=" to ")
         return (
-            f"A choice among the alternatives of each {self.spec.group}, fitted to "
+            f"A choice among the alternatives of each {self._set_name}, fitted to "
             f"{counted(self.n, 'choice')} in {counted(len(sizes), 'set')} of {size} alternatives."
         )
 
     def equation(self) -> str:
         return (
-            f"P(alternative | {self.spec.group}) = exp(λ · f) / Σ exp(λ · f),  f = "
+            f"P(alternative | {self._set_name}) ∝ exp({self.design.written()}),  f = "
             f"({listing(self.design.names)})"
         )
 
     def quantities(self) -> list[str]:
         return ["odds_ratios", "calibration", "balance"]
 
-    @property
-    def inputs(self) -> Kinds:
-        return self.design.inputs | {self.spec.group: self.design.kinds.get(self.spec.group)}
-
-    def read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
-        rows, unknown = reader.read_as(self.design.inputs)
-        faults = faults_of(reader, rows, unknown, "has an unseen label")
-        numbers = set_numbers(reader, self.spec.group)
-        faults[f"{self.spec.group} is missing"] = np.isnan(numbers)
-        spoiled = numbers[~sift(faults, len(rows))[0]]
-        faults["another alternative in its set cannot be predicted"] = np.isin(numbers, spoiled)
-        return rows.assign(**{SET: numbers}), faults
-
     def predictor(self, estimates: Estimates) -> Predictor:
-        def predict(rows: pd.DataFrame) -> pd.DataFrame:
-            order = np.argsort(rows[SET].to_numpy(), kind="stable")
+        spec = self.spec
+        names = [*self.inputs, *spec.group, *filter(None, [spec.available])]
+        if not spec.alternatives:
+            return Predictor(names, COLUMNS, partial(self._predict, estimates))
+        outputs, size = outputs_by(spec.alternatives), len(spec.alternatives)
+
+        def by_row(reasons: Faults) -> Faults:
+            return {why: applies.reshape(-1, size).any(axis=1) for why, applies in reasons.items()}
+
+        def predict(reader: Reader) -> Predicted:
+            table = wide_choices.to_long(reader.table, spec, names)
+            long = self._predict(estimates, replace(reader, table=table))
+            wide = pd.DataFrame(long.outputs.to_numpy().reshape(-1, len(outputs)), columns=outputs)
+            return Predicted(wide, by_row(long.faults), by_row(long.doubts))
+
+        return Predictor(wide_choices.header_names(spec, names), outputs, predict)
+
+    def _predict(self, estimates: Estimates, reader: Reader) -> Predicted:
+        """An alternative that is not on offer has probability 0, whatever its features."""
+        rows, faults = read_inputs(reader, self.inputs)
+        numbers, offered = set_numbers(reader, self.spec), on_offer(reader, self.spec)
+        faults = {why: applies & (offered != 0) for why, applies in faults.items()}
+        faults[f"{self._set_name} is missing"] = np.isnan(numbers)
+        faults[f"{self.spec.available} is missing"] = np.isnan(offered)
+        spoiled = numbers[~without_faults(faults, len(rows))[0]]
+        faults["another alternative in its set cannot be predicted"] = np.isin(numbers, spoiled)
+        faults["nothing in its set is on offer"] = ~np.isin(numbers, numbers[offered == 1])
+        doubts = {why: applies & (offered == 1) for why, applies in self.far_outside(rows).items()}
+
+        def compute(rows: pd.DataFrame) -> pd.DataFrame:
+            places = np.flatnonzero(rows[_OFFERED])
+            places = places[np.argsort(rows[SET].to_numpy()[places], kind="stable")]
             features, numbers = (
-                bounded(self.design.matrix(rows.iloc[order])),
-                rows[SET].to_numpy()[order],
+                bounded(self.matrix(rows.iloc[places])),
+                rows[SET].to_numpy()[places],
             )
+            weights = self.design.weights(estimates.stack)
 
             def of(part: slice) -> pd.DataFrame:
                 return estimates.summarize(
-                    exponential(log_shares(features[part], numbers[part], estimates.stack))
+                    exponential(log_shares(features[part], numbers[part], weights))
                 )
 
-            table = pd.concat(
-                threaded(of, Sets(numbers).parts(len(estimates.stack))), ignore_index=True
-            )
-            return table.iloc[np.argsort(order)]
+            table = np.tile(estimates.summarize(np.zeros((1, len(weights)))), (len(rows), 1))
+            table[places] = pd.concat(threaded(of, Sets(numbers).parts(len(weights))))
+            return pd.DataFrame(table, columns=COLUMNS)
 
-        return predict
+        return predict_usable(
+            rows.assign(**{SET: numbers, _OFFERED: offered}), faults, compute, doubts
+        )
 
-    def target(self) -> Target:
-        return Target("choices within sets", [self.outcome, SET])
+    def units(self) -> Units:
+        outcome = Outcome("choices within sets", [self.outcome, SET])
+        return Units(outcome, self._counts[self._counts > 0], self._log_likelihood, self._response)
 
-    def unit_counts(self) -> Array:
-        return self._counts[self._counts > 0]
+    def _response(self) -> Response:
+        """The place of the chosen alternative in its set."""
+        simulator = whole_data(self)
+        starts = Sets(simulator.template[SET].to_numpy()).starts
+        return simulator.response(
+            self.outcome, lambda rows: np.flatnonzero(rows[self.outcome]) - starts
+        )
 
-    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+    def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        lams = self.design.weights(lams)
         chosen = np.flatnonzero(self._counts)
         owners = np.searchsorted(self._sets.starts, chosen, side="right") - 1
 
@@ -199,7 +214,7 @@ class Choice(Regression):
 
         return evaluate
 
-    def template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
+    def _template(self, n: int | None, most: int, rng: np.random.Generator) -> pd.DataFrame:
         """One set for each single choice."""
         chosen = np.flatnonzero(self._counts)
         if n is None:
@@ -218,17 +233,25 @@ class Choice(Regression):
             .reset_index(drop=True)
         )
 
-    def simulator(self, template: pd.DataFrame) -> Simulator:
-        features, sets = self.design.matrix(template), Sets(template[SET].to_numpy())
-        rows = template.drop(columns=SET).assign(**{self.spec.group: template[SET]})
+    def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
+        rows = self._template(n, most, rng)
+        features, sets = self.matrix(rows), Sets(rows[SET].to_numpy())
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
-            utility = features @ lam + rng.gumbel(size=len(features))
+            utility = features @ self.design.weights(lam) + rng.gumbel(size=len(features))
             return rows.assign(
                 **{self.outcome: (utility == sets.totals(utility, np.maximum)).astype(int)}
             )
 
-        return simulate
+        return Simulator(rows, simulate, self._as_typed)
+
+    def _as_typed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        spec, numbers = self.spec, rows[SET]
+        rows = rows.drop(columns=SET).assign(**{spec.available: 1} if spec.available else {})
+        if spec.alternatives:
+            return wide_choices.to_wide(rows, numbers, self.outcome, spec.available)
+        free = [name for name in spec.group if name not in self.inputs] or spec.group
+        return rows.assign(**dict.fromkeys(free, numbers))
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         sets, marks = Sets(template[SET].to_numpy()), {}
@@ -251,6 +274,8 @@ class Choice(Regression):
         return odds_table(estimates, self.parameters, self.design)
 
     def _over_sets[R](self, lams: Array, reduce: Callable[[slice, Array], R]) -> list[R]:
+        lams = self.design.weights(lams)
+
         def of(part: slice) -> R:
             return reduce(
                 part, exponential(log_shares(self.features[part], self._numbers[part], lams))
@@ -273,5 +298,6 @@ class Choice(Regression):
             estimates.stack, lambda part, p: (self.features[part].T * totals[part]) @ p
         )
         observed = self._counts @ self.features / self.n
-        table = estimates.summarize(observed[:, None] - sum(fitted) / self.n)
-        return labelled(table, feature=self.design.names, observed=observed)
+        own = slice(len(self.design.names))
+        table = estimates.summarize((observed[:, None] - sum(fitted) / self.n)[own])
+        return labelled(table, feature=self.design.names, observed=observed[own])

@@ -9,11 +9,13 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import as_labels, label, match_label
-from bayes_maxent.data.observations import COUNT, individuals
+from bayes_maxent.data.observations import COUNT, Faults, individuals
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.families.base import Predictor, Statistics
-from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
+from bayes_maxent.families.base import Response, Statistics, whole_data
+from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled, outputs_by
+from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
 from bayes_maxent.families.regression import expectations
 from bayes_maxent.families.regression.base import MOST_SHOWN, Contrast, Regression, bounded
 from bayes_maxent.likelihoods.elementwise import logistic, softmax
@@ -80,7 +82,7 @@ class Classifier(Regression):
 
     @abstractmethod
     def coefficients(self, lams: Array) -> Array:
-        """Of the log-odds against the reference: (draws, other classes, features)."""
+        """Of the log-odds against the reference: (draws, other classes, features and offsets)."""
 
     @cached_property
     def classes(self) -> list[str]:
@@ -103,7 +105,7 @@ class Classifier(Regression):
         self, rows: pd.DataFrame, estimates: Estimates, coefficients: Array
     ) -> pd.DataFrame:
         """One row for each row and shown class."""
-        features = bounded(self.design.matrix(rows))
+        features = bounded(self.matrix(rows))
 
         def compute(part: slice) -> Array:
             return self.shares(utilities(features[part], coefficients)).reshape(
@@ -112,20 +114,25 @@ class Classifier(Regression):
 
         return estimates.summarize_rows(compute, len(rows), len(self.shown))
 
-    @property
-    def outputs(self) -> list[str]:
-        return (
-            COLUMNS if len(self.shown) == 1 else [f"{c}[{k}]" for k in self.shown for c in COLUMNS]
-        )
+    def _read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
+        return read_inputs(reader, self.inputs)
 
     def predictor(self, estimates: Estimates) -> Predictor:
         coefficients = self.coefficients(estimates.stack)
+        outputs = COLUMNS if len(self.shown) == 1 else outputs_by(self.shown)
 
-        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+        def compute(rows: pd.DataFrame) -> pd.DataFrame:
             table = self._probabilities(rows, estimates, coefficients)
-            return pd.DataFrame(table.to_numpy().reshape(len(rows), -1), columns=self.outputs)
+            return pd.DataFrame(table.to_numpy().reshape(len(rows), -1), columns=outputs)
 
-        return predict
+        def predict(reader: Reader) -> Predicted:
+            rows, faults = self._read(reader)
+            return predict_usable(rows, faults, compute, self.far_outside(rows), outputs)
+
+        return Predictor(list(self.inputs), outputs, predict)
+
+    def _response(self) -> Response:
+        return whole_data(self).response(self.outcome, lambda rows: rows[self.outcome].cat.codes)
 
     def _variables(self, estimates: Estimates, variables: Sequence[str] | None) -> list[str]:
         return self.influential(self.coefficients(estimates.centre[None])[0], variables)
@@ -165,7 +172,7 @@ class Classifier(Regression):
         low, high = self.sample[name].quantile([0.025, 0.975])
         rows, values = individuals(self.rows, 100), np.linspace(low, high, 60)
         swept = rows.iloc[np.tile(np.arange(len(rows)), len(values))].reset_index(drop=True)
-        features = self.design.matrix(self.setting(swept, name, values.repeat(len(rows))))
+        features = self.matrix(self.setting(swept, name, values.repeat(len(rows))))
         shares = self.shares(utilities(features, self.coefficients(estimates.centre[None])))
         curves = shares.reshape(len(values), len(rows), -1).mean(axis=1)
         for end, heights in enumerate((curves, -curves)):
@@ -185,9 +192,7 @@ class Classifier(Regression):
         is_small = len(self.rows) <= 4000
         rows = self.rows if is_small else self.sample
         centre = estimates.centre[None]
-        spread = self._mean_change(
-            rows, self.design.matrix(rows), np.vstack([centre, estimates.stack])
-        )
+        spread = self._mean_change(rows, self.matrix(rows), np.vstack([centre, estimates.stack]))
         # A sample of rows is enough for the spread of the draws, but all rows give their centre.
         middle = spread if is_small else self._mean_change(self.rows, self.features, centre)
         most_levels = MOST_SHOWN if variables is None else limits.LEVELS

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,24 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.observations import COUNT, complete, read_rows
 from bayes_maxent.data.tables import Sources
-from bayes_maxent.errors import counted, listing
-from bayes_maxent.families.base import Parameter, Prepared, Simulator, Target
+from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.families.base import Addition, Outcome, Prepared, Simulator, Units, template_of
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.regression import expectations
-from bayes_maxent.families.regression.base import Scaled, open_formula, required_outcome
+from bayes_maxent.families.regression.base import Scaled
 from bayes_maxent.families.regression.classifier import Classifier, utilities, with_classes
-from bayes_maxent.inference.default_prior import balanced_size, crowds_regression, regression_prior
+from bayes_maxent.families.regression.reading import (
+    as_counts,
+    counted_outcomes,
+    open_formula,
+    read_counted,
+    required_outcome,
+)
+from bayes_maxent.inference.default_prior import balanced_size, crowds_regression
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax import Softmax
-from bayes_maxent.priors.prior import INTERCEPTS, Coordinates
+from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.design import Design
 
@@ -30,9 +38,12 @@ from bayes_maxent.terms.design import Design
 class Logistic(Classifier):
     @classmethod
     def prepare(cls, spec: LogisticSpec, sources: Sources) -> Prepared:
-        outcome = required_outcome(spec)
+        outcome = required_outcome(spec, may_count=True)
         reader, features, columns = open_formula(spec, sources)
-        rows, notices = complete(read_rows(reader, [outcome, *columns], spec))
+        if counted_outcomes(outcome):
+            rows, notices = read_counted(reader, columns, spec, outcome)
+        else:
+            rows, notices = complete(read_rows(reader, columns, spec, outcome=outcome))
         del reader  # a large file's text is not needed again
         rows = with_classes(rows, outcome, spec.reference)
         design, classes = Design.learn(features, rows), len(rows[outcome].cat.categories)
@@ -47,24 +58,56 @@ class Logistic(Classifier):
         )
         if spec.expectations:
             expectations.evaluate(spec.expectations, [], rows.drop(columns=outcome))
-        scaled = Scaled.of(design, rows)
+        if design.offsets and classes > 2:
+            raise InputError(
+                "With three classes or more, offset() cannot say whose log-odds it shifts."
+            )
+        scaled, offset = Scaled.of(design, rows, spec), design.offset(rows)
         family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design)
-        counts = np.eye(classes)[family.codes] * rows[[COUNT]].to_numpy()
+        counts = family._counts
         coordinates = _for_classes(scaled.coordinates, classes)
-        likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
-        slopes = int((scaled.coordinates.groups != INTERCEPTS).sum())
-        is_crowded = crowds_regression(slopes, balanced_size(counts.sum(axis=0)))
-        prior = regression_prior(spec.prior, coordinates, likelihood, is_crowded)
-        problem = Problem(likelihood, coordinates, prior, np.zeros(likelihood.size))
+        if design.offsets:
+            likelihood = Softmax.of_classes(scaled.features, counts, offset)
+            shift = float(np.average(offset, weights=rows[COUNT]))
+            coordinates = replace(coordinates, intercept_mean=0 - shift)
+        else:
+            likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
+        slopes = int((~scaled.coordinates.is_intercept).sum())
+        problem = Problem(
+            likelihood,
+            coordinates,
+            coordinates.intercept_mean * coordinates.is_intercept,
+            is_collinear=scaled.is_collinear,
+            is_crowded=crowds_regression(slopes, balanced_size(counts.sum(axis=0))),
+        )
         return Prepared(family, problem, notices + scaled.notices)
+
+    @property
+    def _counts(self) -> Array:
+        """(rows, classes)."""
+        return np.eye(len(self.classes))[self.codes] * self.rows[[COUNT]].to_numpy()
+
+    def observe(self, lam: Any, add: Addition | None) -> None:
+        from bayes_maxent.backends import observations
+
+        rows, counts, name = self.rows, self._counts.astype(np.int64), self.outcome
+        if counted_outcomes(name):  # back to one row of counts
+            firsts = np.flatnonzero(~rows.index.duplicated())
+            rows, counts = rows.iloc[firsts], np.add.reduceat(counts, firsts)
+            name = self.classes[1] if len(self.classes) == 2 else "counts"
+        if len(self.classes) == 2:
+            observations.binary(name, self.linear_predictor(rows, lam, add), counts)
+        else:
+            weights = observations.by_class(lam, self.classes)
+            observations.multinomial(name, self.linear_predictor(rows, weights, add), counts)
 
     @property
     def parameters(self) -> list[Parameter]:
         classes = self.classes[1:] if len(self.classes) > 2 else [None]
-        return [Parameter(name, k) for k in classes for name in self.design.names]
+        return [parameter for k in classes for parameter in self.design.parameters(k)]
 
     def coefficients(self, lams: Array) -> Array:
-        return lams.reshape(len(lams), len(self.classes) - 1, -1)
+        return self.design.weights(lams.reshape(len(lams), len(self.classes) - 1, -1))
 
     def description(self) -> str:
         return (
@@ -75,7 +118,8 @@ class Logistic(Classifier):
     def equation(self) -> str:
         k, subscript = (self.classes[1], "") if len(self.classes) == 2 else ("k", "ₖ")
         odds = f"P({self.outcome} = {k}) / P({self.outcome} = {self.classes[0]})"
-        return f"log[{odds}] = λ{subscript} · f,  f = ({listing(self.design.names)})"
+        linear = self.design.written().replace("λ", f"λ{subscript}", 1)
+        return f"log[{odds}] = {linear},  f = ({listing(self.design.names)})"
 
     def quantities(self) -> list[str]:
         effects = [
@@ -87,10 +131,11 @@ class Logistic(Classifier):
         ]
         return [*effects * bool(self.inputs), "calibration", "balance"]
 
-    def target(self) -> Target:
-        return Target("classes given features", [self.outcome])
+    def units(self) -> Units:
+        outcome = Outcome("classes given features", [self.outcome])
+        return Units(outcome, self.rows[COUNT].to_numpy(), self._log_likelihood, self._response)
 
-    def log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+    def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         coefficients = self.coefficients(lams)
 
         def evaluate(units: Array) -> Array:
@@ -101,15 +146,17 @@ class Logistic(Classifier):
 
         return evaluate
 
-    def simulator(self, template: pd.DataFrame) -> Simulator:
-        features = self.design.matrix(template)
+    def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
+        template = template_of(self.rows, n, most, rng)
+        features = self.matrix(template)
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             eta = utilities(features, self.coefficients(lam[None]))[:, :, 0]
             codes = (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
-            return template.assign(**{self.outcome: pd.Categorical.from_codes(codes, self.classes)})
+            drawn = pd.Categorical.from_codes(codes, self.classes)
+            return template.assign(**{self.outcome: drawn})
 
-        return simulate
+        return Simulator(template, simulate, partial(as_counts, outcome=self.outcome))
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
         """exp(λ): the factor on the odds against the reference, for one unit of each feature."""
@@ -125,7 +172,9 @@ class Logistic(Classifier):
             observed = np.eye(len(self.classes))[self.codes[part], :, None]
             residuals = observed - softmax(utilities(self.features[part], coefficients), axis=1)
             both = np.concatenate([observed, residuals], axis=2)
-            return np.tensordot(self.features[part].T * shares[part], both, 1)
+            return np.tensordot(
+                self.features[part, : len(self.design.names)].T * shares[part], both, 1
+            )
 
         parts = slices(len(self.rows), len(self.classes) * len(coefficients), 1_000_000)
         totals = (
@@ -158,9 +207,12 @@ def _for_classes(single: Coordinates, classes: int) -> Coordinates:
         return single
     others = np.eye(classes - 1)
     maps = {name: np.kron(others, getattr(single, name)) for name in ("to_user", "standardized")}
-    lists = {n: np.tile(getattr(single, n), classes - 1) for n in ("groups", "units", "blocks")}
+    lists = {
+        n: np.tile(getattr(single, n), classes - 1)
+        for n in ("is_intercept", "terms", "units", "blocks")
+    }
     repeated: dict[str, Any] = maps | lists
-    mixing = np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.groups)))
+    mixing = np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.terms)))
     return replace(single, **repeated, mixing=mixing)
 
 

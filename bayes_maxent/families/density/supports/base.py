@@ -53,8 +53,9 @@ class Support(Frozen, ABC):
         return self.log_volumes + self.log_base(self.nodes)
 
     def log_base(self, rows: pd.DataFrame) -> Array:
+        """The base measure, times any offsets' exponentials."""
         if self.base is None:
-            return np.zeros(len(rows))
+            return self.design.offset(rows)
         base = self.base.matrix(rows)[:, 0]
         if (bad := ~(np.isfinite(base) & (base > 0))).any():
             state = ", ".join(f"{name} = {rows[name].to_numpy()[bad][0]}" for name in self.kinds)
@@ -62,7 +63,7 @@ class Support(Frozen, ABC):
                 f"The base measure must be positive and finite, but is {base[bad][0]} at {state}. "
                 "Leave that state out of the support."
             )
-        return np.log(base)
+        return np.log(base) + self.design.offset(rows)
 
     def near(self, rows: pd.DataFrame) -> Self:
         """The same support, told where the data lie."""

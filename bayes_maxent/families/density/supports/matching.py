@@ -1,7 +1,7 @@
 """The maxent solution for target moments, found while the quadrature adapts to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ from bayes_maxent.families.density.supports.base import Support
 from bayes_maxent.families.density.supports.unbounded import Unbounded
 from bayes_maxent.inference.newton import line_search, maximize
 from bayes_maxent.likelihoods.densities import Points
+from bayes_maxent.spec import Spec
 from bayes_maxent.terms.design import Design
-from bayes_maxent.terms.scaling import FeatureSet, redundancy_notices
+from bayes_maxent.terms.scaling import Scaling
+from bayes_maxent.terms.selection import Selection, select
 from bayes_maxent.terms.spread import Spread, informative, inverse_root
 
 
@@ -34,9 +36,9 @@ class Sample:
 
 
 def with_features[S: Support](
-    support: S, formula: str, rows: pd.DataFrame | None
-) -> tuple[S, list[str]]:
-    """Learn the features, and leave out those that are redundant on the support."""
+    support: S, formula: str, rows: pd.DataFrame | None, spec: Spec | None
+) -> tuple[S, Selection]:
+    """Learn the features, and `select` among them on the support."""
     support = support if rows is None else support.near(rows)
     design = Design.learn(
         f"{formula} + 1", support.nodes if rows is None else rows
@@ -46,27 +48,49 @@ def with_features[S: Support](
         support.require_closed_form()
     nodes = support.features
     spread = Spread.of(nodes, np.ones(len(nodes)))
-    kept = design.keeping([design.names[j] for j in informative(spread, design.blocks)])
-    if not kept.names:
+    chosen = select(design, spread, spec, where="on the support")
+    if not chosen.columns:
         raise InputError(f"The features {listing(design.names)} are constant on the support.")
-    return support.replace(design=kept), redundancy_notices(design, kept, spread, "on the support")
+    return support.replace(design=chosen.design), chosen
+
+
+def independent(support: Support) -> list[int]:
+    """The features that earlier ones do not determine on the support."""
+    spread = Spread.of(support.features, np.ones(len(support.features)))
+    return informative(spread, support.design.blocks)
 
 
 def match_all[S: Support](
-    support: S, samples: Sequence[Sample]
-) -> tuple[S, list[Array | None], list[FeatureSet]]:
+    support: S, samples: Sequence[Sample], is_collinear: bool
+) -> tuple[S, list[Array | None], list[Scaling]]:
     """For each sample: its solution, or None on the boundary; and its features' scaling."""
     solutions, scalings = [], []
+    rank = len(independent(support) if is_collinear else support.design.names)
     for sample in samples:
-        support, lam = match(support, sample)
+        support, lam = (_match_collinear if is_collinear else match)(support, sample)
         design, spread = support.design, sample.spread
-        if spread is None or len(informative(spread, design.blocks)) < len(design.names):
+        if spread is None or len(informative(spread, design.blocks)) < rank:
             density = support.in_user_units(sample.means)
             root = density.covariance_root(np.zeros(len(design.names)) if lam is None else lam)
             spread = Spread(sample.means, np.linalg.qr(root, "r"))
         solutions.append(lam)
-        scalings.append(FeatureSet.measured(design, support.features, spread, support.nodes))
+        scalings.append(
+            Scaling.measured(design, support.features, spread, support.nodes, is_collinear)
+        )
     return support, solutions, scalings
+
+
+def _match_collinear[S: Support](support: S, sample: Sample) -> tuple[S, Array | None]:
+    """One of the solutions: that in which the redundant features have no weight."""
+    own, design = independent(support), support.design
+    spread = sample.spread and sample.spread.select(own)
+    reduced, lam = match(
+        support.replace(design=design.keeping([design.names[j] for j in own])),
+        replace(sample, means=sample.means[own], spread=spread),
+    )
+    return reduced.replace(design=design), None if lam is None else lam @ np.eye(len(design.names))[
+        own
+    ]
 
 
 def match[S: Support](support: S, sample: Sample) -> tuple[S, Array | None]:
@@ -110,7 +134,7 @@ def match[S: Support](support: S, sample: Sample) -> tuple[S, Array | None]:
         here = Points(np.ones(1), origin[None], features @ transform, here.log_weights)
         value, step = here.value_and_gradient(origin)
         size = np.linalg.norm(step)
-        if size < 1e-5 and here.reach(origin, step) < 0.5:
+        if size < 1e-5 and here.largest_move(origin, step) < 0.5:
             return grid, lam + transform @ step
         length = min(1, 3 / size)  # a longer step could outrun the quadrature
         moved = line_search(here.value_and_gradient, origin, value, length * step, length * size**2)

@@ -67,6 +67,8 @@ class Unbounded(Support):
 
     def require_closed_form(self) -> None:
         """A step or a kink may lie beyond every probe, so the formula must have none."""
+        if self.design.offsets:
+            raise InputError("offset() needs finite bounds.")
         if self.design.usage.steps or self.design.usage.kinks or not len(self._forms):
             raise self._no_closed_form()
 

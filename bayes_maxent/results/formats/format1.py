@@ -1,27 +1,51 @@
-"""Reads the state of a fit that release 0.2.0 saved, as format 2 would hold it."""
+"""Format 1, of releases 0.1.0 and 0.2.0: the fields of their classes, with formulas as text."""
 
 import ast
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_maxent.data.columns import Kinds
-from bayes_maxent.terms import expressions, factors, formulas
+from bayes_maxent.results.formats.schema import SavedFit
+from bayes_maxent.spec import squeezed
+from bayes_maxent.terms import algebra, expressions, factors
+from bayes_maxent.terms.base import Span
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.expressions import function_of
 from bayes_maxent.terms.factors import Factor, Numbers
 from bayes_maxent.terms.functions import LEARNING, State
-from bayes_maxent.terms.products import Product, Span
+from bayes_maxent.terms.products import Product
+
+_STATISTICS = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth"}
 
 
-def upgraded(state: Any, rows: pd.DataFrame) -> Any:
+def read(tree: xr.DataTree, state: dict[str, Any], rows: pd.DataFrame) -> SavedFit:
     """`rows` are the fitted ones."""
+    learned, record = dict(state["family"]), state["record"]
+    model = learned.pop("spec")
+    if "classes" in learned:
+        learned["feature_classes"] = learned.pop("classes")
+    if "sample_stats" in tree.children:
+        tree["sample_stats"] = tree["sample_stats"].to_dataset().rename(_STATISTICS)
+    if (record["diagnostics"] or {}).get("method") == "importance":  # they were never chains
+        record["diagnostics"]["max_r_hat"] = None
+        tree["estimates/r_hat"] = tree["estimates/r_hat"] * np.nan
+    return SavedFit(
+        model=model, learned=_upgraded(learned, rows), record=record, tables=state["tables"]
+    )
+
+
+def _upgraded(state: Any, rows: pd.DataFrame) -> Any:
     if not isinstance(state, dict):
         return state
-    if state.keys() >= {"formula", "kinds", "learned", "variables"}:
+    if state.keys() >= {"formula", "kinds", "learned", "variables"} and isinstance(
+        state["formula"], str
+    ):
         return _design(state, rows).model_dump()
-    return {key: value if key == "spec" else upgraded(value, rows) for key, value in state.items()}
+    return {key: _upgraded(value, rows) for key, value in state.items()}
 
 
 def _design(saved: dict[str, Any], rows: pd.DataFrame) -> Design:
@@ -29,19 +53,18 @@ def _design(saved: dict[str, Any], rows: pd.DataFrame) -> Design:
     rows, spanned = _with_columns(rows, saved["kinds"]), set[Span]()
     terms = [
         Product.of([_factor(code, rows, saved) for code in codes], spanned)
-        for codes in formulas.parse(saved["formula"], is_strict=False)
+        for codes in algebra.parse(saved["formula"], is_strict=False)
     ]
-    spelled = {formulas.squeezed(name): name for term in terms for name in term.features}
+    spelled = {squeezed(name): name for term in terms for name in term.features}
     known = {name for term in terms for name in term.features}
     renamed = {
-        name if name in known else spelled[formulas.squeezed(name)]: name
-        for name in saved["variables"]
+        name if name in known else spelled[squeezed(name)]: name for name in saved["variables"]
     }
-    terms = [
+    saved_terms: list[Any] = [
         term.replace(features={renamed.get(k, k): picks for k, picks in term.features.items()})
         for term in terms
     ]
-    return Design(terms=terms, kinds=saved["kinds"], names=list(saved["variables"]))
+    return Design(terms=saved_terms, kinds=saved["kinds"], names=list(saved["variables"]))
 
 
 def _with_columns(rows: pd.DataFrame, kinds: Kinds) -> pd.DataFrame:

@@ -1,0 +1,249 @@
+"""One constructor for each kind of model. Their keys are those of a model file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from bayes_maxent.api import Model
+from bayes_maxent.data.tables import TableLike
+from bayes_maxent.files import PathLike
+from bayes_maxent.fitting import OwnPrior
+from bayes_maxent.spec import Solver
+
+type Names = str | Iterable[str]
+type Labels = str | float | Iterable[str | float]
+type Settings = Mapping[str, Any]
+
+
+class Maxent(Model):
+    """A density or distribution on a stated support, from data or from moments.
+
+    Args:
+        formula: The features, without an outcome.
+        support: For each variable `{"values": [...]}` or `{"interval": [a, b]}`; or a table.
+        base: The base measure: a column of the support's table, or an expression.
+        moments: The features' means, in place of data.
+        n: The number of observations behind the moments.
+        solver: How the moments are matched.
+        data: A table or its path. It may be left to `fit`.
+        weights: A column of whole counts.
+        categorical: Columns to take as labels, exactly as typed.
+        missing: Further codes for a missing value, such as -99.
+        blank: The number that an empty cell of a feature stands for.
+        prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
+        priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
+        sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        title: The heading of the report.
+        credit: Where the data come from.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        *,
+        support: Mapping[str, Settings] | TableLike,
+        base: str | None = None,
+        moments: Mapping[str, float] | None = None,
+        n: int | None = None,
+        solver: Solver = "newton",
+        data: TableLike | None = None,
+        weights: str | None = None,
+        categorical: Names = (),
+        missing: Labels | None = None,
+        blank: float | None = None,
+        prior: Settings | OwnPrior | None = None,
+        priors: Mapping[str, Settings] | None = None,
+        sampler: Settings | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> None:
+        super().__init__(model="maxent", **_arguments(locals()))
+
+
+class Logistic(Model):
+    """Binary or multinomial logistic regression.
+
+    Args:
+        formula: `outcome ~ features`, or `cbind(hits, misses) ~ features`.
+        reference: The reference class; by default the first when sorted.
+        generative: "exact" fits a density to each class, on the `support`.
+        support: As for `Maxent`.
+        expectations: The features h for E[h(X) | class].
+        data: A table or its path. It may be left to `fit`.
+        weights: A column of whole counts.
+        categorical: Columns to take as labels, exactly as typed.
+        missing: Further codes for a missing value, such as -99.
+        blank: The number that an empty cell of a feature stands for.
+        prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
+        priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
+        sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        title: The heading of the report.
+        credit: Where the data come from.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        *,
+        reference: str | float | None = None,
+        generative: Literal["monte-carlo", "exact"] = "monte-carlo",
+        support: Mapping[str, Settings] | TableLike | None = None,
+        expectations: str | None = None,
+        data: TableLike | None = None,
+        weights: str | None = None,
+        categorical: Names = (),
+        missing: Labels | None = None,
+        blank: float | None = None,
+        prior: Settings | OwnPrior | None = None,
+        priors: Mapping[str, Settings] | None = None,
+        sampler: Settings | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> None:
+        super().__init__(model="logistic", **_arguments(locals()))
+
+
+class Choice(Model):
+    """A choice among the alternatives of each set.
+
+    Args:
+        formula: `chosen ~ features`.
+        group: With one row an alternative: the column or columns that identify a set.
+        alternatives: With one row a choice: the alternatives, as its columns name them.
+        available: A 0/1 column that says which alternatives were on offer.
+        counts: Whether the outcome counts choices, where it looks like a mistake.
+        data: A table or its path. It may be left to `fit`.
+        weights: A column of whole counts.
+        categorical: Columns to take as labels, exactly as typed.
+        missing: Further codes for a missing value, such as -99.
+        blank: The number that an empty cell of a feature stands for.
+        prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
+        priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
+        sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        title: The heading of the report.
+        credit: Where the data come from.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        *,
+        group: Names = (),
+        alternatives: Labels = (),
+        available: str | None = None,
+        counts: bool = False,
+        data: TableLike | None = None,
+        weights: str | None = None,
+        categorical: Names = (),
+        missing: Labels | None = None,
+        blank: float | None = None,
+        prior: Settings | OwnPrior | None = None,
+        priors: Mapping[str, Settings] | None = None,
+        sampler: Settings | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> None:
+        super().__init__(model="choice", **_arguments(locals()))
+
+
+class Presence(Model):
+    """A species distribution from presences and background.
+
+    Args:
+        formula: `presence ~ variables`; with `background` or `layers`, the variables alone.
+        background: The background sites; `data` is then the presences.
+        layers: A raster for each variable; `data` then has coordinates.
+        background_size: The cells to draw from the layers.
+        coordinates: The x and y columns.
+        crs: The coordinates' system, such as EPSG:4326.
+        features: Any of linear, quadratic, hinge and product; by default by the sample size.
+        normalizer: Whether the background is a sample, or the whole landscape.
+        bias: The column or layer of sampling effort.
+        pool_species: Whether to fit the records of several names as one.
+        output: The scale of predictions.
+        clamp: Whether predictions clip each variable to its training range.
+        validation: Any of `method`, `folds` and `column`.
+        data: A table or its path. It may be left to `fit`.
+        weights: A column of whole counts.
+        categorical: Columns to take as labels, exactly as typed.
+        missing: Further codes for a missing value, such as -99.
+        blank: The number that an empty cell of a feature stands for.
+        prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
+        priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
+        sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        title: The heading of the report.
+        credit: Where the data come from.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        *,
+        background: TableLike | None = None,
+        layers: Mapping[str, PathLike] | None = None,
+        background_size: int = 10_000,
+        coordinates: Sequence[str] | None = None,
+        crs: str | None = None,
+        features: Names | None = None,
+        normalizer: Literal["sampled", "exact"] = "sampled",
+        bias: str | None = None,
+        pool_species: bool = False,
+        output: Literal["cloglog", "logistic", "raw"] = "cloglog",
+        clamp: bool = True,
+        validation: Settings | None = None,
+        data: TableLike | None = None,
+        weights: str | None = None,
+        categorical: Names = (),
+        missing: Labels | None = None,
+        blank: float | None = None,
+        prior: Settings | OwnPrior | None = None,
+        priors: Mapping[str, Settings] | None = None,
+        sampler: Settings | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> None:
+        super().__init__(model="presence", **_arguments(locals()))
+
+
+class Pairwise(Model):
+    """An Ising or Potts network.
+
+    Args:
+        variables: By default, every column but the weights.
+        coding: Of the reported fields and couplings.
+        likelihood: By default it is exact where that is affordable.
+        threshold: The size of coupling that matters.
+        data: A table or its path. It may be left to `fit`.
+        weights: A column of whole counts.
+        categorical: Columns to take as labels, exactly as typed.
+        missing: Further codes for a missing value, such as -99.
+        blank: The number that an empty cell of a feature stands for.
+        prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
+        priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
+        sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        title: The heading of the report.
+        credit: Where the data come from.
+    """
+
+    def __init__(
+        self,
+        *,
+        variables: Labels | None = None,
+        coding: Literal["plus-minus", "zero-one"] = "plus-minus",
+        likelihood: Literal["auto", "exact", "pseudo"] = "auto",
+        threshold: float = 0.1,
+        data: TableLike | None = None,
+        weights: str | None = None,
+        categorical: Names = (),
+        missing: Labels | None = None,
+        blank: float | None = None,
+        prior: Settings | OwnPrior | None = None,
+        priors: Mapping[str, Settings] | None = None,
+        sampler: Settings | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> None:
+        super().__init__(model="pairwise", **_arguments(locals()))
+
+
+def _arguments(names: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in names.items() if name not in ("self", "__class__")}

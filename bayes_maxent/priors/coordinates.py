@@ -1,0 +1,44 @@
+"""The user's parameters λ, and the well-scaled coordinates θ that a likelihood takes."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bayes_maxent.arrays import Array
+
+type Matrix = Any  # dense or sparse
+
+
+class Parameter(NamedTuple):
+    name: str
+    term: str
+    of_class: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.of_class is None else f"{self.of_class}:{self.name}"
+
+    def names(self, *wider: str) -> list[str]:
+        """What `priors` may call it, the narrowest first."""
+        in_class = self._replace(name=self.term).label
+        return [self.label, in_class, self.name, self.term, *wider]
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """λ = to_user @ θ. The other arrays have an entry for each coordinate."""
+
+    to_user: Matrix
+    is_intercept: Array
+    terms: Array  # each one's variable in the PyMC model
+    blocks: Array  # those with one number span the same columns: relabelling rotates them together
+    # If θ mixes features: the map to λ from one standardized coefficient a feature,
+    # and the size of each feature that it divides by.
+    standardized: Array | None = None
+    units: Array | None = None
+    mixing: Array | None = None  # θ = mixing @ u, where a prior on θ itself would favour a class
+    has_scale_by_term: bool = False  # whether each term learns its own
+    intercept_mean: float = 0.0  # what makes up for an offset
+    intercepts_are_nuisance: bool = False
+    # Wording for the printed prior.
+    subject: str = "the coefficients of features orthonormalized under the data"
+    intercepts: str = "the intercept at the features' mean"

@@ -1,0 +1,300 @@
+"""The families of priors. Each is one class; `prior: {family: NAME}` finds it by its name."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]  # not that of `arrays`, whose imports would slow every pipeline step
+
+FAMILIES: dict[str, type["Distribution"]] = {}
+
+
+@dataclass(frozen=True)
+class Distribution(ABC):
+    """One family's prior on some of the coordinates u. The fields are arrays, or their tensors."""
+
+    name: ClassVar[str]
+    default_scale: ClassVar[float]
+    shape_key: ClassVar[str] = "df"  # the key of a prior that gives `shape`
+    is_sparse: ClassVar[bool] = False  # it belongs on single features, and not on mixtures of them
+    is_log_concave: ClassVar[bool] = True
+
+    # One entry a coordinate:
+    places: Any  # in u
+    mean: Any
+    scale: Any
+    shape: Any
+    block: Any  # coordinates with one number share something, such as a learned scale
+    block_size: Any
+    # One entry a block:
+    first: Any
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
+
+    @classmethod
+    def on(cls, places: Array, mean: Array, scale: Array, shape: Array, block: Array) -> Self:
+        _, first, block, sizes = np.unique(block, True, True, True)
+        return cls(places, mean, scale, shape, block, 1.0 * sizes[block], first)
+
+    def take(self, own: Array) -> Self:
+        return self.on(
+            *(a[own] for a in (self.places, self.mean, self.scale, self.shape, self.block))
+        )
+
+    @staticmethod
+    @abstractmethod
+    def describe(mean: float, scale: float, shape: float) -> str: ...
+
+    @abstractmethod
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """As (size, coordinates)."""
+
+    @abstractmethod
+    def pymc(self, mean: Any, scale: Any) -> Any:
+        """The distribution in PyMC, as `.dist` gives it. Both engines take the prior from here."""
+
+
+class Fixed(Distribution):
+    """A family whose scale is stated. x is (u − mean) / scale."""
+
+    @abstractmethod
+    def log_density(self, x: Array) -> Array:
+        """Each coordinate's share."""
+
+    @abstractmethod
+    def precision(self, x: Array) -> Array:
+        """Of a normal approximation. Without a kink, the log density's slope is −precision · x."""
+
+    kink: ClassVar[float] = 0.0  # the log density is −kink · |x|, if it has one at 0
+
+
+class Hierarchical(Distribution):
+    """A normal whose SDs follow from positive hyperparameters, of which `tau` comes first."""
+
+    is_isotropic: ClassVar[bool] = False  # a rotation within a block changes nothing
+    target_accept: ClassVar[float]
+
+    @abstractmethod
+    def hyperpriors(self) -> dict[str, Any]:
+        """Their PyMC distributions, by name."""
+
+    @abstractmethod
+    def draw_hyper(self, size: int, rng: np.random.Generator) -> list[Array]: ...
+
+    @abstractmethod
+    def log_tau_density(self, tau: Array) -> Array:
+        """Up to a constant."""
+
+    @abstractmethod
+    def sds(self, hyper: list[Any]) -> Any:
+        """Over the last axis, for arrays or tensors."""
+
+    @abstractmethod
+    def typical_hyper(self, sds: Array) -> list[Array]:
+        """Hyperparameters that give about these SDs."""
+
+    @abstractmethod
+    def estimate_sds(self, sds: Array, deviations: Array, variances: Array) -> Array:
+        """A step of empirical Bayes, from the posterior that the current `sds` give."""
+
+    @property
+    def largest_sd(self) -> Array:
+        return self.scale
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        sds = self.sds(self.draw_hyper(size, rng))
+        return self.mean + sds * rng.standard_normal(sds.shape)
+
+    def pymc(self, mean: Any, scale: Any) -> Any:
+        import pymc as pm
+
+        return pm.Normal.dist(mean, scale)
+
+
+class Normal(Fixed):
+    name, default_scale = "normal", 2.5
+
+    @staticmethod
+    def describe(mean: float, scale: float, shape: float) -> str:
+        return f"Normal({mean:g}, {scale:g})"
+
+    def log_density(self, x: Array) -> Array:
+        return -(x**2 + np.log(2 * np.pi)) / 2
+
+    def precision(self, x: Array) -> Array:
+        return np.ones_like(x)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return self.mean + self.scale * rng.standard_normal((size, len(self.places)))
+
+    def pymc(self, mean: Any, scale: Any) -> Any:
+        import pymc as pm
+
+        return pm.Normal.dist(mean, scale)
+
+
+class Laplace(Fixed):
+    name, default_scale, is_sparse, kink = "laplace", 1.0, True, 1.0
+
+    @staticmethod
+    def describe(mean: float, scale: float, shape: float) -> str:
+        return f"Laplace({mean:g}, {scale:g})"
+
+    def log_density(self, x: Array) -> Array:
+        return -np.abs(x) - np.log(2)
+
+    def precision(self, x: Array) -> Array:
+        return 1 / (np.abs(x) + 2)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return rng.laplace(self.mean, self.scale, (size, len(self.places)))
+
+    def pymc(self, mean: Any, scale: Any) -> Any:
+        import pymc as pm
+
+        return pm.Laplace.dist(mean, scale)
+
+
+class StudentT(Fixed):
+    """Multivariate within each block."""
+
+    name, default_scale, is_sparse, is_log_concave = "student-t", 2.5, True, False
+
+    @staticmethod
+    def describe(mean: float, scale: float, shape: float) -> str:
+        return f"Student-t({shape:g}, {mean:g}, {scale:g})"
+
+    def _squares(self, x: Array) -> Array:
+        """The total of each coordinate's block, over the last axis."""
+        totals = np.zeros(x.shape[::-1])
+        np.add.at(totals, self.block, x.T**2)
+        return totals[self.block].T
+
+    @staticmethod
+    def _terms(squares: Any, df: Any, size: Any, log: Any, log_gamma: Any) -> Any:
+        constant = log_gamma((df + size) / 2) - log_gamma(df / 2) - size / 2 * log(df * math.pi)
+        return (constant - (df + size) / 2 * log(1 + squares / df)) / size
+
+    def log_density(self, x: Array) -> Array:
+        from scipy.special import gammaln
+
+        return self._terms(self._squares(x), self.shape, self.block_size, np.log, gammaln)
+
+    def precision(self, x: Array) -> Array:
+        return (self.shape + self.block_size) / (self.shape + self._squares(x))
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        shape = (size, len(self.places))
+        spreads = np.sqrt(self.shape / rng.chisquare(self.shape, shape))[:, self.first[self.block]]
+        return self.mean + self.scale * spreads * rng.standard_normal(shape)
+
+    def pymc(self, mean: Any, scale: Any) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        if isinstance(self.block_size, np.ndarray) and self.block_size.max() == 1:
+            return pm.StudentT.dist(self.shape.reshape(np.shape(mean)), mu=mean, sigma=scale)
+
+        def joint(df: Any, leader: Any, _: Any, mean: Any, scale: Any, size: Any) -> Any:
+            return pm.Normal.dist(mean, scale * pt.sqrt(df / pm.ChiSquared.dist(df))[leader])
+
+        def logp(u: Any, df: Any, leader: Any, sizes: Any, mean: Any, scale: Any) -> Any:
+            squares = pt.zeros_like(scale)[leader].inc(((u - mean) / scale) ** 2)[leader]
+            return self._terms(squares, df, sizes, pt.log, pt.gammaln) - pt.log(scale)
+
+        parameters = self.shape, self.first[self.block], self.block_size, mean, scale
+        return pm.CustomDist.dist(*parameters, dist=joint, logp=logp, class_name="JointStudentT")
+
+
+class Learned(Hierarchical):
+    """One SD, τ, for each block."""
+
+    name, default_scale, is_isotropic, target_accept = "learned", 1.0, True, 0.9
+
+    @staticmethod
+    def describe(mean: float, scale: float, shape: float) -> str:
+        return f"Normal({mean:g}, τ) with a learned τ ~ HalfNormal({scale:g})"
+
+    def hyperpriors(self) -> dict[str, Any]:
+        import pymc as pm
+
+        return {"tau": pm.HalfNormal.dist(self.scale[self.first])}
+
+    def draw_hyper(self, size: int, rng: np.random.Generator) -> list[Array]:
+        return [self.scale[self.first] * np.abs(rng.standard_normal((size, len(self.first))))]
+
+    def log_tau_density(self, tau: Array) -> Array:
+        return -((tau / self.scale[self.first]) ** 2) / 2
+
+    def sds(self, hyper: list[Any]) -> Any:
+        return hyper[0][..., self.block]
+
+    def typical_hyper(self, sds: Array) -> list[Array]:
+        return [sds[self.first]]
+
+    def estimate_sds(self, sds: Array, deviations: Array, variances: Array) -> Array:
+        """MacKay's update, for the mode of log τ."""
+        excess = np.bincount(self.block, 1 - variances / sds**2) - 1
+        squares = np.bincount(self.block, (deviations / self.scale) ** 2)
+        shares = np.sqrt((np.sqrt(excess**2 + 4 * squares) - excess) / 2 + 1e-12)
+        return self.scale * shares[self.block]
+
+
+class Horseshoe(Hierarchical):
+    """Regularized (Piironen and Vehtari 2017): no SD exceeds the slab's."""
+
+    name, default_scale, shape_key, is_sparse, target_accept = "horseshoe", 0.1, "slab", True, 0.95
+
+    @staticmethod
+    def describe(mean: float, scale: float, shape: float) -> str:
+        around = f" around {mean:g}" * (mean != 0)
+        return f"Regularized horseshoe{around} (τ ~ HalfCauchy({scale:g}), slab {shape:g})"
+
+    @property
+    def largest_sd(self) -> Array:
+        return self.shape
+
+    def hyperpriors(self) -> dict[str, Any]:
+        import pymc as pm
+
+        tau, local = (pm.HalfCauchy.dist(s) for s in (self.scale[self.first], 0 * self.scale + 1))
+        return {"tau": tau, "local": local}
+
+    def draw_hyper(self, size: int, rng: np.random.Generator) -> list[Array]:
+        tau, local = (np.abs(rng.standard_cauchy((size, len(a)))) for a in (self.first, self.block))
+        return [self.scale[self.first] * tau, local]
+
+    def log_tau_density(self, tau: Array) -> Array:
+        return -np.log1p((tau / self.scale[self.first]) ** 2)
+
+    def sds(self, hyper: list[Any]) -> Any:
+        return ((hyper[0][..., self.block] * hyper[1]) ** -2 + self.shape**-2) ** -0.5
+
+    def typical_hyper(self, sds: Array) -> list[Array]:
+        tau = np.array([np.median(sds[self.block == k]) for k in range(len(self.first))]) / 2
+        return [tau, sds / tau[self.block]]
+
+    def estimate_sds(self, sds: Array, deviations: Array, variances: Array) -> Array:
+        """The SDs that shrink each coordinate as much as the horseshoe does on average.
+
+        Each coordinate's evidence is taken as normal, and τ and τ · local are summed on a grid.
+        """
+        information = np.maximum(1 / variances - sds**-2, 0)[:, None]
+        logs = np.linspace(-12, 6, 73)
+        grid = 1 / ((self.scale[:, None] * np.exp(logs)) ** -2 + self.shape[:, None] ** -2)
+        spreads = grid / (1 + information * grid)  # the posterior variance at each grid point
+        evidence = (np.log(spreads / grid) + (deviations / variances)[:, None] ** 2 * spreads) / 2
+        evidence = np.exp(evidence - evidence.max(axis=1, keepdims=True))
+        local = 1 / np.cosh(logs[:, None] - logs)  # a half-Cauchy's density on the log scale
+        marginal, of_tau = evidence @ local, np.zeros((len(self.first), len(logs)))
+        np.add.at(of_tau, self.block, np.log(marginal))
+        of_tau = np.exp(of_tau - of_tau.max(axis=1, keepdims=True)) / np.cosh(logs)
+        weights = evidence * ((of_tau[self.block] / marginal) @ local)
+        updated = (weights * spreads).sum(axis=1) / (weights * spreads / grid).sum(axis=1)
+        return (updated * sds**2) ** 0.25  # half a step, since all coordinates move at once

@@ -1,0 +1,1 @@
+"""What a saved fit holds: the current schema, and a reader for each earlier one."""
