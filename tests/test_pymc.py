@@ -244,8 +244,8 @@ def test_columns_may_have_the_names_of_the_models_own_variables():
 
 def test_the_pymc_engine_gives_the_same_posterior():
     keys = {"prior": {"family": "learned"}}
-    native = model_of("choice", **keys).fit()
-    plain = model_of("choice", sampler={"engine": "pymc"}, **keys).fit()
+    native = bm.Logistic("y ~ poly(x, 2) + g", **keys).fit(rows())
+    plain = bm.Logistic("y ~ poly(x, 2) + g", sampler={"engine": "pymc"}, **keys).fit(rows())
     summary = plain.summary()
     assert plain.ok
     assert ((summary["mean"] - native.summary()["mean"]).abs() < 0.2 * summary["sd"]).all()

@@ -56,7 +56,7 @@ def stated_prior(modes: Modes, parameters: Sequence[Parameter]) -> Any:
             is_plain = sds is None and is_own[piece.places].all()
             name, dims = free_name(term if is_plain else f"{term}_scaled"), None
             if len(own) > 1:
-                dims = (free_name(f"{term}_dim"),)
+                dims = (free_name(re.sub(r"\W+", "_", f"{term} dim")),)  # nutpie splits at commas
                 model.add_coord(*dims, labels[piece.places] if is_square else range(len(own)))
             # A learned scale multiplies a standard normal, which spares the sampler a funnel.
             mean, scale = (
