@@ -41,7 +41,8 @@ def existing(path: PathLike) -> Path:
 
 def decoded(contents: bytes) -> bytes | None:
     """Text in any of the usual encodings as UTF-8; None if it is not text."""
-    match = from_bytes(contents, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    matches = from_bytes(contents, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    match = min(matches, key=lambda own: own.encoding == "cp1252", default=None)  # it fits anything
     if match is None:
         return None
     return contents if match.encoding == "utf_8" else str(match).encode()

@@ -229,3 +229,40 @@ def test_a_choice_model_says_how_many_sets_it_found(choices):
     uneven = choices.drop(choices.index[choices.y == 0][:1])
     fit = bm.Choice("y ~ price", group="set", sampler=POINT).fit(uneven)
     assert "100 choices in 100 sets of 2 to 3 alternatives" in repr(fit)
+
+
+@pytest.mark.parametrize("codes", [[-99.9], [999, 998], [-99, -88], [9.96921e36], [-3.4028235e38]])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_fill_values_are_refused_until_they_are_listed(clean, codes, dtype):
+    coded = clean.assign(dose=[*codes, *clean["dose"][len(codes) :]]).astype({"dose": dtype})
+    with pytest.raises(bm.InputError, match="marks a missing value"):
+        summary(coded)
+    pd.testing.assert_frame_equal(summary(coded, missing=codes), summary(coded[len(codes) :]))
+
+
+@pytest.mark.parametrize("name", ["X", "OBJECTID"])
+def test_row_numbers_that_were_saved_again_are_no_predictor(clean, name):
+    with pytest.raises(bm.InputError, match="identifier"):
+        summary(clean.assign(**{name: range(1, 61)}), "y ~ . - note")
+
+
+def test_totals_are_refused_wherever_the_word_stands(clean, tmp_path):
+    (path := tmp_path / "sums.csv").write_text(text(clean) + "31,2.5,,Total\n")
+    with pytest.raises(bm.InputError, match="totals"):
+        summary(path)
+
+
+def test_rs_row_names_between_blanks_and_a_lone_unicode_minus(clean, tmp_path):
+    named = clean.set_axis([f"plot {i}" for i in range(60)])
+    contents = named.to_csv(sep=" ", index_label=False, quoting=2).replace("-", "−")
+    (path := tmp_path / "table.txt").write_text(contents, encoding="utf-8")
+    pd.testing.assert_frame_equal(summary(path), summary(clean))
+
+
+def test_a_stata_scale_with_labelled_ends_is_a_number_but_a_labelled_code_is_not(clean, tmp_path):
+    clean = clean.assign(dose=np.arange(60) % 7 + 1)
+    clean.to_stata(path := tmp_path / "a.dta", value_labels={"dose": {1: "left", 7: "right"}})
+    pd.testing.assert_frame_equal(summary(path), summary(clean))
+    clean.to_stata(path, value_labels={"dose": {7: "refused"}})
+    with pytest.raises(bm.InputError, match="'refused'"):
+        summary(path)

@@ -200,3 +200,27 @@ def test_the_choosers_features_share_the_baseline_of_the_alternatives():
     expected = sm.MNLogit(chosen["mode"], sm.add_constant(chosen.income)).fit(disp=0)
     np.testing.assert_allclose(fit.summary()["ml"], expected.params.to_numpy().ravel(), 1e-4)
     assert fit.notices == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("x + k %in% c(0, 2)", "x + (k != 1)"),
+        ("x * k %in% c(0, 2) * z", "x * (k != 1) * z"),
+        ("x / z * k %% 2", "x / z * (k == 1)"),
+        ("(x * k) %/% 2", "(x * k) // 2"),
+        ("x * k %/% 2 %in% c(1)", "x * (k == 2)"),
+        ("!k %in% c(1)", "k != 1"),
+    ],
+)
+def test_rs_percent_operators_bind_tighter_than_products(typed, meant):
+    rows = table()
+    np.testing.assert_allclose(features(f"I({typed})", rows), features(f"I({meant})", rows))
+
+
+@pytest.mark.parametrize("spline", ["ns(x, df=4)", "bs(x, df=6)"])
+@pytest.mark.parametrize("tied", [1.5, 3.0])
+def test_a_spline_is_continuous_where_its_variable_is_cut_off(spline, tied):
+    rows = table().assign(x=lambda own: own["x"].clip(*((3, None) if tied == 3 else (None, 1.5))))
+    near = pd.DataFrame({"x": tied + np.array([-1e-9, 0, 1e-9])})
+    assert np.ptp(Design.learn(spline, rows).matrix(near), axis=0).max() < 1e-6

@@ -151,7 +151,7 @@ def test_constant_and_collinear_columns_are_left_out(clean):
     pd.testing.assert_frame_equal(found.summary(), fit(clean).summary())
     assert found.notices == [
         "year, only were left out: constant",
-        "twice was left out: collinear with earlier features",
+        "twice was left out: collinear with other features",
     ]
     assert found.predict(clean)["ml"].notna().all()
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import DIE, assert_posterior, cli, grid_moments, interval
+from conftest import DIE, POINT, assert_posterior, cli, grid_moments, interval
 from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import special, stats
 from scipy.special import expit, log_expit
@@ -18,6 +18,7 @@ from scipy.special import expit, log_expit
 import bayes_maxent as bm
 from bayes_maxent.backends import fused
 from bayes_maxent.priors.families import FAMILIES, Fixed
+from bayes_maxent.results.any_posterior import AnyPosterior
 
 LINE = (-np.inf, np.inf)
 UNCOMPILED = {"mode": "FAST_COMPILE"}
@@ -348,3 +349,38 @@ def test_the_large_groups_wait_until_they_are_read(monkeypatch):
     copied = pickle.loads(pickle.dumps(fit.idata))
     np.testing.assert_array_equal(copied["log_likelihood"]["y"], fit.idata["log_likelihood"]["y"])
     assert calls == [1]
+
+
+@pytest.mark.parametrize("size", [8, 100])
+def test_the_verdict_on_a_tree_covers_what_has_a_value_for_each_observation(size, rng):
+    theta = rng.normal(size=(2, 500, size)) + np.array([0, 9])[:, None, None]
+    groups = {"posterior": {"mu": rng.normal(size=(2, 500)), "theta": theta}}
+    groups["observed_data"] = {"y": np.zeros(size)}
+    result = AnyPosterior(az.from_dict(groups, dims={"theta": ["school"], "y": ["school"]}))
+    assert not result.ok
+    assert "theta" in result.description()
+
+
+def test_indicators_and_overflows_do_not_spoil_a_verdict(rng):
+    a = rng.normal(size=(4, 1000))
+    draws = {"a": a, "even": a > 0, "usual": a > -2, "huge": np.where(a > 3, np.inf, a)}
+    result = AnyPosterior(az.from_dict({"posterior": draws}))
+    assert result.ok
+    assert "not all finite numbers: huge" in result.description()
+
+
+def test_offsets_go_with_new_rows_and_tell_models_apart(wells):
+    model = bm.Logistic("switch ~ distance + offset(log(arsenic))", sampler=POINT)
+    fit, new = model.fit(wells), pd.DataFrame({"arsenic": [1, 5], "distance": [200, 10]})
+    lam = fit.summary()["ml"].to_numpy()
+    with model.to_pymc(wells) as built:
+        theirs = {"features": built["features"].get_value()}
+        pm.set_data({"features": fit.features(new)}, coords={"row": new.index})
+    np.testing.assert_allclose(
+        expit(built["eta"].eval({built["lam"]: lam})), fit.predict(new)["ml"]
+    )
+    tree = az.from_dict({"posterior": {"lam": np.zeros((2, 50, 2))}, "constant_data": theirs})
+    with pytest.raises(bm.InputError, match="other data"):
+        bm.Logistic("switch ~ distance").fit(wells, posterior=tree)
+    with pytest.raises(bm.InputError, match="must return"):
+        bm.Logistic("switch ~ distance", prior=lambda: None).fit(wells)

@@ -258,3 +258,27 @@ def test_a_constructor_lists_and_explains_every_key_of_its_model(name):
         assert parameter.default in (None, (), parameter.empty, fields[key].default)
     with pytest.raises(bm.InputError, match="unknown key 'model'"):
         constructor(model="choice")
+
+
+@pytest.mark.parametrize("family", ["normal", "student-t", "learned"])
+def test_a_sum_before_its_parts_is_as_collinear_as_one_after_them(family, wells):
+    fits = [
+        bm.Logistic(f"switch ~ {terms}", prior={"family": family}, sampler=POINT).fit(wells)
+        for terms in (
+            "I(arsenic + distance) + arsenic + distance",
+            "arsenic + distance + I(arsenic + distance)",
+        )
+    ]
+    first, second = (fit.summary()[["ml", "map"]].sort_index() for fit in fits)
+    pd.testing.assert_frame_equal(first, second, atol=1e-5)
+    assert first.abs().max().max() < 1
+
+
+def test_wide_choices_name_a_column_that_blank_stands_for_and_ignore_what_is_not_on_offer(rng):
+    wide = pd.DataFrame(rng.uniform(1, 9, (80, 2)), columns=["cost_bus", "cost_car"])
+    wide = wide.assign(open_car=np.arange(80) % 4 > 0, mode=rng.choice(["walk", "bus"], 80))
+    wide.loc[~wide["open_car"], "cost_car"] = 9999
+    keys = {"alternatives": ["walk", "bus", "car"], "available": "open", "blank": 0}
+    fit = bm.Choice("mode ~ cost", sampler=POINT, **keys).fit(wide)
+    assert "cost is taken as 0 for walk: no column" in fit.notices
+    assert fit.features(wide)["cost"].tolist()[:3] == [0, wide["cost_bus"][0], 9999]

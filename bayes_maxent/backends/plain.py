@@ -124,6 +124,8 @@ def _times(matrix: Any, vector: Any) -> Any:
 
 def own_prior(lam: Any, size: int) -> Any:
     """The user's λ, under the name `lam`."""
+    if lam is None:
+        raise InputError("The prior must return λ, but it returns nothing.")
     model, lam = pm.modelcontext(None), pt.as_tensor(lam)
     if (shape := tuple(lam.shape.eval(mode="FAST_COMPILE"))) != (size,):
         raise InputError(
@@ -213,6 +215,8 @@ def require_same_data(model: pm.Model, tree: xr.DataTree) -> None:
         )
     ours = {variable.name: variable.get_value() for variable in model.data_vars}
     ours |= {variable.name: model.rvs_to_values[variable].eval() for variable in model.observed_RVs}
+    if "features" in theirs and ("offset" in ours) != ("offset" in theirs):
+        raise InputError("The posterior is of another model: only one of them has an offset.")
     for name in ours.keys() & theirs.keys():
         own, other = np.ravel(ours[name]), np.ravel(theirs[name])
         if own.shape != other.shape or not np.allclose(own, other):

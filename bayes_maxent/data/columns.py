@@ -15,6 +15,7 @@ from bayes_maxent.data.labels import NOT_LABELS, TRUTH, disguised_quantity, labe
 from bayes_maxent.data.numbers import (
     MISSING,
     as_number,
+    is_coded,
     is_number,
     plain_numbers,
     proven_marks,
@@ -111,7 +112,7 @@ class Reader:
         if not codes:
             return cells
         if (values := plain_numbers(cells)) is not None:
-            return cells.mask(np.isin(values, list(map(as_number, codes))))
+            return cells.mask(is_coded(values, list(map(as_number, codes))))
         coded = [cell for cell in cells.dropna().unique() if match_label(label(cell), codes) >= 0]
         return cells.mask(cells.isin(coded))
 

@@ -30,7 +30,8 @@ def read_delimited(text: bytes, source: str, wanted: Sequence[str]) -> tuple[pd.
     if len(names) == 1:
         separator = _NO_SEPARATOR  # so that the commas of a lone column are decimal commas
     else:
-        names = _aligned(names, [row for row in body if filled(row)])
+        is_quoted = all(own.startswith('"') for own in lines[line:] if own.strip())
+        names = _aligned(names, [row for row in body if filled(row)], is_quoted)
     if separator == " ":  # columns that are lined up have any number of blanks between them
         text = re.sub(rb'(?m)("[^"\n]*")|^ +| +(?=[ \r]|$)', rb"\1", text)
     frame = _parse(text, source, separator, line + 1, len(names))
@@ -52,7 +53,7 @@ def _merit(rows: list[list[str]], wanted: Sequence[str], separator: str) -> tupl
     return matches * (not is_words), splits, separator != " ", -line, width
 
 
-def _aligned(names: list[str], body: list[list[str]]) -> list[str]:
+def _aligned(names: list[str], body: list[list[str]], is_quoted: bool) -> list[str]:
     """Match the header to the rows where only one of them has row names or trailing blanks."""
     if not body or len({len(row) for row in body}) > 1:
         return names
@@ -60,7 +61,9 @@ def _aligned(names: list[str], body: list[list[str]]) -> list[str]:
     if not filled(names[width:]) and not any(filled(row[len(names) :]) for row in body):
         return (names + [""] * width)[:width]
     labels = [row[0] for row in body]
-    has_row_names = width == len(names) + 1 and labels == [str(i + 1) for i in range(len(body))]
+    is_counted = any(labels == [str(i + first) for i in range(len(body))] for first in (0, 1))
+    are_names = is_quoted and len(set(labels)) == len(labels)
+    has_row_names = width == len(names) + 1 and (is_counted or are_names)
     return ["", *names] if has_row_names else names
 
 

@@ -16,7 +16,8 @@ _DIGITS = r"\d[\d.,' \u00a0\u202f]*"
 _CURRENCY = r"([A-Z]{0,2}[$€£¥₹₩₽₺₪]|EUR|USD|GBP|CHF|JPY|CAD|AUD|CNY|INR|[SND][EOK]K|kr\.?|zł)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
-    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|"
+    rf"\d\d?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
 )
 _AMOUNT = rf"{_CURRENCY} ?[-−(]?{_DIGITS}\)?|{_DIGITS}({_CURRENCY}|%)"
 # What text may really be, and how many distinct values of it can still pass for labels.

@@ -1,7 +1,7 @@
 """Numbers as people type them: decimal commas, grouped thousands, marks for a missing value."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,11 @@ SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", 
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "missing", "<na>"}
 MISSING |= {".", "..", "-", "--", "–", "—", "?", "\\n", *map(str.lower, SPREADSHEET_ERRORS)}
 
+_SINGLE = float(np.finfo(np.float32).max)
 _GAPS = " '’\u00a0\u202f"
-_USUAL_CODES = (-99, -999, -9999, -99999, 99, 999, 9999, 99999)
+# Nines, and the fill values of netCDF, CMIP and GIS programs; then what surveys put beside nines.
+_CODE = re.compile(r"-?(9{2,}(\.9+)?|1e\+20|9\.96921e\+36|3\.4\d*e\+38)")
+_FURTHER_CODE = re.compile(rf"{_CODE.pattern}|-?(9+[678]|8{{2,}}|7{{2,}})")
 
 
 def _pattern(decimal: str, group: str) -> str:
@@ -68,11 +71,17 @@ def proven_marks(columns: Iterable[pd.Series]) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
+def is_coded(values: Array, codes: Sequence[float]) -> Array:
+    """A column may have been stored in single precision, and its codes with it."""
+    return np.isin(values, [*codes, *np.clip(codes, -_SINGLE, _SINGLE).astype(np.float32)])
+
+
 def likely_code(values: Array) -> float | None:
     """A usual code for a missing value, such as −99, if it lies far from all the other values."""
     for end in (np.fmin.reduce(values), np.fmax.reduce(values)):
-        if end in _USUAL_CODES:
-            others = values[np.isfinite(values) & (values != end)]
-            if len(others) and (others / end).max() < 1 / 8:
-                return float(end)
+        if _CODE.fullmatch(f"{end:.7g}"):
+            shares = values[np.isfinite(values)] / end
+            near = np.unique(shares[shares >= 1 / 8])[:5] * end
+            if (shares < 1 / 8).any() and all(_FURTHER_CODE.fullmatch(f"{v:.7g}") for v in near):
+                return float(str(np.float32(end))) if np.float32(end) == end else float(end)
     return None

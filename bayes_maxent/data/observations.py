@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.numbers import likely_code
+from bayes_maxent.data.numbers import is_coded, likely_code
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.spec import Spec
@@ -46,8 +46,12 @@ def read_rows(
     spec: Spec,
     trials: Array | float = 1.0,
     outcome: str | None = None,
+    matter: Array | None = None,
 ) -> pd.DataFrame:
-    """The named columns and the counts, with missing values. A row may be several `trials`."""
+    """The named columns and the counts, with missing values.
+
+    A row may be several `trials`. Only the rows that `matter` must be free of codes.
+    """
     for name in reader.categorical:
         reader.table.column(name)  # a misspelled name would leave codes as quantities
     rows = with_counts(reader.read(names), reader, spec.weights)
@@ -64,18 +68,19 @@ def read_rows(
             )
             raise reader.refuse(name, stated, problem)
     if spec.missing is None:
-        refuse_codes(reader, rows)
+        refuse_codes(reader, rows, matter)
     return rows
 
 
-def refuse_codes(reader: Reader, rows: pd.DataFrame) -> None:
+def refuse_codes(reader: Reader, rows: pd.DataFrame, matter: Array | None = None) -> None:
     for name, column in rows.drop(columns=COUNT).items():
+        column = column if matter is None else column.where(matter)
         if column.dtype != "category" and (code := likely_code(column.to_numpy())):
             problem = (
                 f"far from its other values. If that marks a missing value, add `missing: "
-                f"[{code:g}]`. If it is a real value, add `missing: []`."
+                f"[{code:.8g}]`. If it is a real value, add `missing: []`."
             )
-            raise reader.refuse(name, column.to_numpy() == code, problem)
+            raise reader.refuse(name, is_coded(column.to_numpy(), [code]), problem)
 
 
 def with_counts(rows: pd.DataFrame, reader: Reader, weights: str | None) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, slices
-from bayes_maxent.data.numbers import as_number
+from bayes_maxent.data.numbers import as_number, is_coded
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.files import PathLike, existing, replacing
 from bayes_maxent.progress import progress
@@ -66,7 +66,7 @@ class Layers:
             stored = file.read(1, window=window, masked=True).astype(float).filled(np.nan).ravel()
         except rasterio.RasterioIOError as error:
             raise InputError(f"The layer {name!r} is damaged or cut short: {error}") from None
-        stored[np.isin(stored, self.missing) | ~(np.abs(stored) < 1e38)] = np.nan
+        stored[is_coded(stored, self.missing) | ~(np.abs(stored) < 1e20)] = np.nan
         return stored * file.scales[0] + file.offsets[0]
 
     def extract(

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -120,10 +121,11 @@ def _read_file(path: Path, wanted: Sequence[str]) -> Table:
     except _UNREADABLE as error:
         raise InputError(f"{path.name} cannot be read as a table: {error}") from error
     if not table.frame.empty:
-        first = table.frame.iloc[:, 0]
-        is_total = folded(first.iloc[-1]) in ("total", "totals", "grand total")
-        if is_total and (first == first.iloc[-1]).sum() == 1:
-            raise InputError(f"Row {first.index[-1]} of {path.name} holds totals. Remove it.")
+        for position, cell in enumerate(table.frame.iloc[-1]):
+            is_total = folded(cell) in ("total", "totals", "grand total")
+            if is_total and (table.frame.iloc[:, position] == cell).sum() == 1:
+                row = table.frame.index[-1]
+                raise InputError(f"Row {row} of {path.name} holds totals. Remove it.")
     return table
 
 
@@ -172,7 +174,15 @@ def _read_feather(contents: bytes, source: str, wanted: Sequence[str]) -> Table:
 
 
 def _read_stata(contents: bytes, source: str, wanted: Sequence[str]) -> Table:
-    return _numbered(pd.read_stata(io.BytesIO(contents)), source)
+    frame = pd.read_stata(io.BytesIO(contents), convert_categoricals=False)
+    for name, cells in pd.read_stata(io.BytesIO(contents)).select_dtypes("category").items():
+        is_labelled = [isinstance(level, str) for level in cells.cat.categories]
+        has_no_gaps = (np.diff(np.unique(frame[name].dropna())) == 1).all()
+        if all(is_labelled):
+            frame[name] = cells
+        elif not (is_labelled[0] and is_labelled[-1] and has_no_gaps):  # as a scale's ends are
+            frame[name] = cells.astype(object)  # numbers, among labels such as "refused"
+    return _numbered(frame, source)
 
 
 def _read_workbook(contents: bytes, source: str, wanted: Sequence[str]) -> Table:

@@ -28,8 +28,10 @@ def _of(draws: Array) -> Array:
     scores = _normal_scores(split)
     folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
     with np.errstate(all="ignore"):
-        tail = np.minimum(_ess(1.0 * (split <= low)), _ess(1.0 * (split <= high)))
-        return np.array([np.maximum(_r_hat(scores), _r_hat(folded)), _ess(scores), tail])
+        # An indicator has nothing beyond its quantiles, and folded it may be constant.
+        bulk, tail = _ess(scores), np.fmin(_ess(1.0 * (split <= low)), _ess(1.0 * (split <= high)))
+        r_hat = np.fmax(_r_hat(scores), _r_hat(folded))
+        return np.array([r_hat, bulk, np.where(np.isnan(tail), bulk, tail)])
 
 
 def _normal_scores(chains: Array) -> Array:

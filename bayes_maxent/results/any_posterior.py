@@ -23,6 +23,7 @@ from bayes_maxent.results import storage
 from bayes_maxent.results.fit import Fit
 
 _REPLICATES = 200
+_MOST_LISTED = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +45,23 @@ class AnyPosterior:
         return self.tree.attrs.get("title", "A posterior" if self.has("posterior") else "A prior")
 
     @cached_property
+    def _drawn(self) -> xr.Dataset:
+        return self.tree["posterior" if self.has("posterior") else "prior"].to_dataset()
+
+    @cached_property
+    def _finite(self) -> xr.Dataset:
+        """What the verdict covers. A derived quantity may overflow in some draws."""
+        numbers = self._drawn[[n for n, own in self._drawn.items() if own.dtype.kind in "biuf"]]
+        finite = [name for name, values in numbers.items() if np.isfinite(values).all()]
+        return numbers[finite] if finite else numbers
+
+    @cached_property
     def _variables(self) -> xr.Dataset:
-        """Without those that have a value for each observation, such as a linear predictor."""
-        drawn = self.tree["posterior" if self.has("posterior") else "prior"].to_dataset()
-        rows = set(self.tree["observed_data"].dims) if self.has("observed_data") else set()
-        rest = drawn.drop_dims(rows & set(drawn.dims))
-        return rest if rest.data_vars else drawn
+        """What is listed: not those with a value for each of many observations."""
+        sizes = self.tree["observed_data"].sizes if self.has("observed_data") else {}
+        rows = {dim for dim, size in sizes.items() if size > _MOST_LISTED}
+        rest = self._finite.drop_dims(rows & set(self._finite.dims))
+        return rest if rest.data_vars else self._finite
 
     @cached_property
     def _columns(self) -> tuple[list[str], list[Array]]:
@@ -62,9 +74,13 @@ class AnyPosterior:
     @cached_property
     def _judged(self) -> tuple[Array, Diagnostics]:
         statistics = statistics_of(self.tree)
-        return judge(
-            self.chains, statistics, method="nuts" if "diverging" in statistics else "mcmc"
+        unlisted = as_columns(self._finite.drop_vars(list(self._variables)))[1]
+        found, diagnostics = judge(
+            np.concatenate([self.chains, *unlisted], axis=-1),
+            statistics,
+            method="nuts" if "diverging" in statistics else "mcmc",
         )
+        return found[:, : self.chains.shape[-1]], diagnostics
 
     @property
     def diagnostics(self) -> Diagnostics | None:
@@ -80,9 +96,14 @@ class AnyPosterior:
 
     def description(self) -> str:
         chains, draws, _ = self.chains.shape
-        return (
+        sentences = [
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')} of {listing(self._variables)}."
-        )
+        ]
+        if unlisted := [name for name in self._finite if name not in self._variables]:
+            sentences.append(f"Checked, but too long to list: {listing(unlisted)}.")
+        if unchecked := [name for name in self._drawn if name not in self._finite]:
+            sentences.append(f"Left out, as not all finite numbers: {listing(unchecked)}.")
+        return " ".join(sentences)
 
     def remarks(self) -> list[str]:
         return []

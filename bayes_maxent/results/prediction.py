@@ -14,6 +14,7 @@ from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Family, Mappable
 from bayes_maxent.families.predictors import Predictor, read_inputs
+from bayes_maxent.families.regression.base import Regression
 from bayes_maxent.files import PathLike
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def features_of(family: Family, rows: TableLike) -> pd.DataFrame:
     if design is None:
         raise InputError(f"A {family.spec.model} model has no table of features.")
     table = read_table(rows, list(design.inputs))
+    if isinstance(family, Regression):
+        design, table = design.with_offsets, family.as_rows(table)
     inputs, faults = read_inputs(reader_of(table, family.spec), design.inputs)
     if reasons := _counted(faults):
         raise InputError(f"Some rows have no features: {listing(reasons)}.")

@@ -122,9 +122,11 @@ class _Parser:
                 removed = self._product()
                 if not [term for term in removed if terms.pop(frozenset(term), None)]:
                     code = ":".join(removed[0] if removed else ())
+                    inner = code.removeprefix("offset")
+                    mend = f"I(a - {code})" if inner == code else f"offset(-{inner})"
                     self._misleading(
                         f"In the formula, `- {code}` removes a term that is not there. For a "
-                        f"difference, write I(a - {code})."
+                        f"difference, write {mend}."
                     )
             sign = self._take("+", "-") or ""
         return list(terms.values())
@@ -170,6 +172,8 @@ class _Parser:
             if not self._take(")"):
                 raise self._unreadable(self.ahead[-1] if self.ahead else "its end")
             return terms
+        if self.ahead[-1:] == ["|"]:
+            raise InputError("A formula has no group effects such as (1 | g). Use C(g).")
         if re.fullmatch(NUMBER, text):
             self._misleading(
                 f"In the formula, arithmetic with {text} goes inside I( ), as in I((x - 3)**2)."

@@ -19,8 +19,11 @@ _TOKEN = re.compile(
     rf"|(?P<name>{NAME})|%in%|%%|%/%|!(?!=)|&&?|\|\|?|[\^#]"
 )
 # With `and` and `or`, comparisons bind first, as they do in R.
-_TRANSLATIONS = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "%in%": "in"}
-_TRANSLATIONS |= {"^": "**", "%%": "%", "%/%": "//", "#": "?", "TRUE": "True", "FALSE": "False"}
+_TRANSLATIONS = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not"}
+_TRANSLATIONS |= {"^": "**", "#": "?", "TRUE": "True", "FALSE": "False"}
+# Python has no place in its precedence for R's %op%, so `_Restore` binds those.
+_PERCENT = {"%in%": ast.In(), "%%": ast.Mod(), "%/%": ast.FloorDiv()}
+_TRANSLATIONS |= {operator: f"@ {operator!r} @" for operator in _PERCENT}
 _TRANSLATIONS |= {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
 _CONSTANTS = ("np.pi", "contr.sum", "contr.treatment")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod, ast.FloorDiv, ast.Pow)
@@ -115,6 +118,18 @@ class _Restore(ast.NodeTransformer):
         self.generic_visit(node)
         return ast.List(node.args) if function_of(node) == "c" and not node.keywords else node
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        match node.left:
+            case ast.BinOp(left, ast.MatMult(), ast.Constant(str(text))) if text in _PERCENT:
+                is_product = isinstance(getattr(left, "op", None), (ast.Mult, ast.Div))
+                is_bare = getattr(left, "col_offset", None) == node.col_offset
+                if isinstance(left, ast.BinOp) and is_product and is_bare:
+                    left.right = _percent(left.right, text, node.right)
+                    return left
+                return _percent(left, text, node.right)
+        return node
+
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         joined, *others = map(self.visit, node.values)
         for other in others:
@@ -124,6 +139,13 @@ class _Restore(ast.NodeTransformer):
 
     def visit_Not(self, node: ast.Not) -> ast.unaryop:
         return ast.Invert()
+
+
+def _percent(left: ast.expr, text: str, right: ast.expr) -> ast.expr:
+    operator = _PERCENT[text]
+    if isinstance(operator, ast.operator):
+        return ast.BinOp(left, operator, right)
+    return ast.Compare(left, [ast.In()], [right])
 
 
 def setting(node: ast.expr) -> Any:

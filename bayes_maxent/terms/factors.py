@@ -31,7 +31,8 @@ def usage(code: str) -> Usage:
     if isinstance(node, ast.Call) and function_of(node) in LABELLING:
         if not (node.args and isinstance(node.args[0], ast.Name)):
             raise InputError(
-                f"In a formula, {function_of(node)}() takes a column. Write I(x > 0) instead."
+                f"In a formula, {function_of(node)}() takes a bare column, as in relevel(g, "
+                "ref='b'). For a comparison, write I(x > 0)."
             )
         _contrasts(node)
         name = column_of(node.args[0])

@@ -61,8 +61,6 @@ KINKED = (
 def _formulaic(name: str, x: Array, state: State, *arguments: Any, **options: Any) -> Basis:
     from formulaic.transforms import TRANSFORMS
 
-    if name == "bs":
-        options.setdefault("extrapolation", "extend")  # new rows may lie beyond the data
     own = _restored(state)
     found = TRANSFORMS[name](x, *arguments, _state=own, **options)
     if not state:
@@ -72,6 +70,23 @@ def _formulaic(name: str, x: Array, state: State, *arguments: Any, **options: An
         values = np.array(list(found.values()), float)
         return Basis(values, tuple(map(str, found)), bool(metadata and metadata.spans_intercept))
     return Basis(np.asarray(found).T, tuple(metadata.column_names or ()) if metadata else ())
+
+
+def _is_piled(knots: Array, x: Array, degree: int) -> bool:
+    """Whether tied values put so many inner knots in one place that the curve breaks there."""
+    at_ends = np.isin(knots, [x.min(), x.max()])
+    return bool(at_ends.any() or (knots[degree:] == knots[:-degree]).any())
+
+
+def _b_spline(x: Array, state: State, *arguments: Any, **options: Any) -> Basis:
+    options.setdefault("extrapolation", "extend")  # new rows may lie beyond the data
+    if not state:
+        _formulaic("bs", x, state, *arguments, **options)
+        degree = options.get("degree", 3)
+        if _is_piled(np.array(state["knots"][degree + 1 : -degree - 1]), x, degree):
+            state.clear()
+            _formulaic("bs", np.unique(x), state, *arguments, **options)
+    return _formulaic("bs", x, state, *arguments, **options)
 
 
 def _plain(value: Any) -> Any:
@@ -92,7 +107,11 @@ def _natural_spline(x: Array, state: State, df: int = 1, knots: Any = None) -> B
     from scipy.interpolate import BSpline
 
     if not state:
-        inner = np.quantile(x, np.arange(1, df) / df) if knots is None else np.sort(knots, None)
+        shares = np.arange(1, df) / df
+        values = np.unique(x) if _is_piled(np.quantile(x, shares), x, 3) else x
+        inner = np.quantile(values, shares) if knots is None else np.sort(knots, None)
+        if ((inner <= x.min()) | (inner >= x.max())).any():
+            raise ValueError("its knots must lie between the smallest and the largest value")
         state["knots"] = [float(x.min())] * 4 + inner.tolist() + [float(x.max())] * 4
     ends, size = state["knots"][:: len(state["knots"]) - 1], len(state["knots"]) - 4
     splines = BSpline(state["knots"], np.eye(size)[:, 1:], 3)
@@ -104,7 +123,8 @@ def _natural_spline(x: Array, state: State, df: int = 1, knots: Any = None) -> B
 
 # Functions that learn from the fitted rows. Each takes x and its state, which it fills if empty.
 LEARNING: dict[str, Callable[..., Basis]] = {
-    **{name: partial(_formulaic, name) for name in ("poly", "bs", "cr", "cc", "scale", "center")},
+    **{name: partial(_formulaic, name) for name in ("poly", "cr", "cc", "scale", "center")},
+    "bs": _b_spline,
     "ns": _natural_spline,
 }
 LABELLING = ("C", "factor", "as.factor", "relevel")

@@ -53,7 +53,7 @@ def _notices(design: Design, kept: Design, spread: Spread, where: str) -> list[s
     unread = [name for name in design.kinds if name not in design.inputs]
     groups = {
         "constant": [name for name in dropped if is_flat[name]] + unread,
-        "collinear with earlier features": [name for name in dropped if not is_flat[name]],
+        "collinear with other features": [name for name in dropped if not is_flat[name]],
     }
     return [
         f"{listing(names)} {'was' if len(names) == 1 else 'were'} left out: {why} {where}".strip()

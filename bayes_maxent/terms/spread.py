@@ -65,7 +65,9 @@ def informative(spread: Spread, blocks: Sequence[frozenset[str]], across: bool =
         return list(range(len(blocks)))
     kept: list[int] = []
     basis, rank = np.zeros(root.shape[::-1]), 0
-    for j, block in enumerate(blocks):
+    # Kin come before what they make up, wherever the formula puts them.
+    for j in sorted(range(len(blocks)), key=lambda j: 0 if across else len(blocks[j])):
+        block = blocks[j]
         rest = _residual(root[:, j], basis[:rank])
         size = np.linalg.norm(rest)
         if size <= max(_COLLINEAR * spread.sd[j], noise[j]):
@@ -79,7 +81,7 @@ def informative(spread: Spread, blocks: Sequence[frozenset[str]], across: bool =
                 continue
         kept.append(j)
         basis[rank], rank = rest / size, rank + 1
-    return kept
+    return sorted(kept)
 
 
 def _residual(vector: Array, orthonormal: Array) -> Array:

@@ -41,9 +41,22 @@ _STATUS = (
     "occ",
     "pa",
     "detected",
+    "organismquantity",
     "individualcount",
 )
-_ABSENT = {"absent", "absence", "not detected", "0", "0.0", "no", "n", "false", "f", "a"}
+_ABSENT = {
+    "absent",
+    "absence",
+    "not detected",
+    "notdetected",
+    "0",
+    "0.0",
+    "no",
+    "n",
+    "false",
+    "f",
+    "a",
+}
 _PRESENT = {"present", "presence", "detected", "1", "1.0", "yes", "y", "true", "t", "p"}
 _LONGITUDE = re.compile(r"(dd|decimal)?(lon|long|lng|longitude)(dd|wgs84)?")
 _LATITUDE = re.compile(r"(dd|decimal)?(lat|latitude)(dd|wgs84)?")
@@ -109,7 +122,7 @@ def absences(reader: Reader, only_darwin_core: bool = False) -> dict[str, Array]
     found = {}
     for name in _named(reader.table, _STATUS[:1] if only_darwin_core else _STATUS):
         words = pd.Series(reader.labels(name)).astype(str).str.casefold()
-        is_certain = _squeezed(name) in (_STATUS[0], _STATUS[-1])
+        is_certain = _squeezed(name) in (_STATUS[0], *_STATUS[-2:])
         is_answer = words.dropna().isin(_ABSENT | _PRESENT).all() and words.isin(_PRESENT).any()
         if is_certain or is_answer:
             found[name] = words.isin(_ABSENT).to_numpy()

@@ -187,10 +187,13 @@ def _from_layers(
 def _refuse_no_data_codes(cells: pd.DataFrame) -> None:
     for name, column in cells.items():
         values = column.to_numpy()
-        is_full_byte = (
-            values.max() == 255 and 0 <= values.min() <= values[values < 255].max(initial=-1) < 200
-        )
-        if code := 255 if is_full_byte else likely_code(values):
+        low, high = values.min(), values.max()
+        code = likely_code(values)
+        if high == 255 and 0 <= low <= values[values < 255].max(initial=-1) < 200:
+            code = 255
+        elif low == -128 and -70 < values[values > -128].min(initial=128) <= high < 128:
+            code = -128
+        if code:
             raise InputError(
                 f"The layer {name!r} holds {code:g}, far from its other values. If that marks a "
                 f"cell without data, add `missing: [{code:g}]`. If it is real, add `missing: []`."

@@ -13,6 +13,7 @@ from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.columns import Kinds
 from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import COUNT, Faults, individuals
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Addition, Family
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
@@ -132,13 +133,20 @@ class Regression(Family):
         self, rows: pd.DataFrame, weights: Any, add: Addition | None, known: Array | float = 0.0
     ) -> Any:
         """In the PyMC model. `known` is a further offset."""
+        import pytensor.tensor as pt
+
         from bayes_maxent.backends import observations
 
-        features = pd.DataFrame(self.design.matrix(rows), columns=self.design.names)
+        features = pd.DataFrame(self.matrix(rows), columns=self.design.with_offsets.names)
+        if offsets := self.design.offsets:  # among the features, new rows cannot miss them
+            ones = pt.ones((len(offsets), *tuple(weights.shape)[1:]))
+            weights = pt.concatenate([weights, ones])
         added = add(rows[[name for name in rows if name in self.design.kinds]]) if add else None
-        return observations.linear_predictor(
-            features, weights, self.design.offset(rows) + known, added
-        )
+        return observations.linear_predictor(features, weights, np.zeros(len(rows)) + known, added)
+
+    def as_rows(self, table: Table) -> Table:
+        """With a row for each row of the design."""
+        return table
 
     @cached_property
     def sample(self) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from bayes_maxent.data.observations import (
     individuals,
     without_faults,
 )
-from bayes_maxent.data.tables import Sources
+from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
     Addition,
@@ -136,6 +136,10 @@ class Choice(Regression):
 
     def quantities(self) -> list[str]:
         return ["odds_ratios", "calibration", "balance"]
+
+    def as_rows(self, table: Table) -> Table:
+        is_wide = bool(self.spec.alternatives)
+        return wide_choices.to_long(table, self.spec, list(self.inputs)) if is_wide else table
 
     def predictor(self, estimates: Estimates) -> Predictor:
         spec = self.spec

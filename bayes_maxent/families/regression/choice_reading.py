@@ -36,22 +36,23 @@ def read_sets(
 ) -> tuple[pd.DataFrame, str, list[str]]:
     """The alternatives on offer, set after set; the formula's features; and notices."""
     if spec.alternatives:
-        reader, formula, names, marks = _open_wide(spec, sources, outcome)
+        reader, formula, names, marks, notices = _open_wide(spec, sources, outcome)
     else:
         roles = [*spec.group, *filter(None, [spec.available])]
         reader, formula, names = open_formula(spec, sources, roles)
-        marks = _read_marks(reader, outcome)
-    rows, group = read_rows(reader, names, spec), " and ".join(spec.group) or "row"
+        marks, notices = _read_marks(reader, outcome), []
+    numbers, offered = set_numbers(reader, spec), on_offer(reader, spec)
+    rows = read_rows(reader, names, spec, matter=offered != 0)
+    group = " and ".join(spec.group) or "row"
     for name in spec.group:
         if (is_missing := reader.labels(name).isna()).any():
             raise reader.refuse(name, is_missing, "so that row belongs to no set.")
-    numbers, offered = set_numbers(reader, spec), on_offer(reader, spec)
     if spec.available:
         if (is_impossible := (offered == 0) & (marks > 0)).any():
             raise reader.refuse(spec.available, is_impossible, "but that alternative was chosen.")
         marks = np.where(np.isnan(offered), np.nan, marks)
         rows, marks, numbers = (own[offered != 0] for own in (rows, marks, numbers))
-    notices = [] if spec.counts else _check_single_choices(marks, numbers, outcome, group)
+    notices += [] if spec.counts else _check_single_choices(marks, numbers, outcome, group)
     counts = marks * rows[COUNT].to_numpy()
     rows = rows.assign(**{outcome: counts, SET: numbers, COUNT: 1.0})
     rows, dropped = _usable_sets(rows, outcome, group)
@@ -60,7 +61,7 @@ def read_sets(
 
 def _open_wide(
     spec: ChoiceSpec, sources: Sources, outcome: str
-) -> tuple[Reader, str, list[str], Array]:
+) -> tuple[Reader, str, list[str], Array, list[str]]:
     formula = formulas.split_outcome(spec.formula)[1]
     if formulas.has_dot(formula):
         raise InputError("With `alternatives`, the formula must name its features, not use `.`.")
@@ -68,8 +69,10 @@ def _open_wide(
     names = [*used.columns, *filter(None, [spec.available, spec.weights])]
     reader = open_data(spec, sources, [outcome, *wide_choices.header_names(spec, names)])
     marks = wide_choices.chosen_marks(reader, spec, outcome)
+    notices = wide_choices.filled_in(reader.table, spec, used.columns)
     reader = replace(reader, table=wide_choices.to_long(reader.table, spec, names))
-    return for_features(reader, used), formula, [wide_choices.ALTERNATIVE, *used.columns], marks
+    columns = [wide_choices.ALTERNATIVE, *used.columns]
+    return for_features(reader, used), formula, columns, marks, notices
 
 
 def set_numbers(reader: Reader, spec: ChoiceSpec) -> Array:

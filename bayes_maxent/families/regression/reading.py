@@ -26,7 +26,8 @@ from bayes_maxent.terms import expressions, formulas
 from bayes_maxent.terms.evaluation import Evaluator
 from bayes_maxent.terms.expressions import Usage, column_of
 
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^row_?names?)$|[a-z]I[dD]$")
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^row_?names?|^(object|f|o|gbif)id)$|[a-z]I[dD]$")
+_ROW_NAMES = ("X", "...1", "V1", "index")  # what R and pandas call them, once read and saved again
 
 
 def open_formula(
@@ -62,9 +63,13 @@ def for_features(reader: Reader, used: Usage) -> Reader:
 
 def _refuse_row_numbers(reader: Reader, names: list[str]) -> None:
     """`.` would take an identifier that is a number for a measurement."""
-    for name in filter(_IDENTIFIER.search, names):
+    for name in names:
+        if reader.is_listed(name) or not (name in _ROW_NAMES or _IDENTIFIER.search(name)):
+            continue
         values = plain_numbers(reader.table.column(name))
-        if values is not None and not reader.is_listed(name) and not (values % 1 > 0).any():
+        if values is None or (values % 1 > 0).any():
+            continue
+        if name not in _ROW_NAMES or (np.diff(values) == 1).all():
             raise InputError(
                 f"The formula's `.` includes {name!r}, which looks like an identifier. Write "
                 f"`. - {name}`, or to keep it, `. + {name}`."
@@ -78,7 +83,10 @@ def required_outcome(spec: FormulaSpec, may_count: bool = False) -> str:
             f"A {spec.model} formula needs an outcome, as in `outcome ~ {spec.formula}`."
         )
     if counted_outcomes(outcome) and not may_count:
-        raise InputError("cbind() is for logistic regression. Name one column as the outcome.")
+        raise InputError(
+            "cbind() is for logistic regression without `generative: exact`. Name one column as "
+            "the outcome."
+        )
     return outcome
 
 

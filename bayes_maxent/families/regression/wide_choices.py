@@ -1,5 +1,7 @@
 """Choices with one row each, and a column for each attribute of each alternative."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -39,8 +41,23 @@ def to_long(table: Table, spec: ChoiceSpec, names: list[str]) -> Table:
     )
 
 
+def _columns(table: Table, spec: ChoiceSpec, name: str) -> dict[str, str | None]:
+    return {k: next(filter(table.has, spellings(name, k)), None) for k in spec.alternatives}
+
+
+def filled_in(table: Table, spec: ChoiceSpec, names: Iterable[str]) -> list[str]:
+    """Notices of the columns that `blank` stands in for."""
+    notices = []
+    for name in names:
+        found = _columns(table, spec, name)
+        absent = [k for k, own in found.items() if own is None]
+        if absent and any(found.values()) and spec.blank is not None:
+            notices.append(f"{name} is taken as {spec.blank:g} for {listing(absent)}: no column")
+    return notices
+
+
 def _by_alternative(table: Table, spec: ChoiceSpec, name: str) -> list[pd.Series]:
-    found = {k: next(filter(table.has, spellings(name, k)), None) for k in spec.alternatives}
+    found = _columns(table, spec, name)
     if not any(found.values()):
         return [table.column(name)] * len(found)
     absent = [k for k, own in found.items() if own is None]
