@@ -136,7 +136,7 @@ def test_laplace_map_is_the_lasso(rng):
 
 
 def test_one_wild_value_does_not_let_the_prior_flatten_a_slope(wells):
-    wells.loc[0, "arsenic"] = 999_999
+    wells.loc[0, "arsenic"] = 987_654
     row = bm.Logistic("switch ~ arsenic", sampler=POINT).fit(wells).summary().loc["arsenic"]
     assert abs(row["map"] - row["ml"]) < 0.05 * row["ml_se"]
 

@@ -91,7 +91,7 @@ def test_hierarchical_posterior_matches_a_weighted_prior_sample(family, rng):
     ).fit()
     assert_posterior(fit, mean, np.sqrt(weights @ (lam - mean) ** 2))
     assert 0 < fit.summary()["map"].item() < fit.summary()["ml"].item()
-    assert "MAP estimate is not defined" in fit.notices[0]
+    assert "the mode given the prior's learned scale" in fit.notices[0]
 
 
 @pytest.mark.parametrize("ends", [(0, 100), (-1e6, 1e6), LINE])
