@@ -26,6 +26,11 @@ class Maxent(Model):
         solver: How the moments are matched.
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
+        counts: Whether counts are really counts, where they look like a mistake.
+        sampling_weights: A column of survey weights, on any scale.
+        cluster: A column that names what was sampled, such as a person or a school.
+        strata: A column that names the strata of a survey.
+        robust: Whether the posterior gets the width that the data's spread shows.
         categorical: Columns to take as labels, exactly as typed.
         missing: Further codes for a missing value, such as -99.
         blank: The number that an empty cell of a feature stands for.
@@ -47,6 +52,11 @@ class Maxent(Model):
         solver: Solver = "newton",
         data: TableLike | None = None,
         weights: str | None = None,
+        counts: bool = False,
+        sampling_weights: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
+        robust: bool = False,
         categorical: Names = (),
         missing: Labels | None = None,
         blank: float | None = None,
@@ -70,6 +80,11 @@ class Logistic(Model):
         expectations: The features h for E[h(X) | class].
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
+        counts: Whether counts are really counts, where they look like a mistake.
+        sampling_weights: A column of survey weights, on any scale.
+        cluster: A column that names what was sampled, such as a person or a school.
+        strata: A column that names the strata of a survey.
+        robust: Whether the posterior gets the width that the data's spread shows.
         categorical: Columns to take as labels, exactly as typed.
         missing: Further codes for a missing value, such as -99.
         blank: The number that an empty cell of a feature stands for.
@@ -90,6 +105,11 @@ class Logistic(Model):
         expectations: str | None = None,
         data: TableLike | None = None,
         weights: str | None = None,
+        counts: bool = False,
+        sampling_weights: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
+        robust: bool = False,
         categorical: Names = (),
         missing: Labels | None = None,
         blank: float | None = None,
@@ -110,9 +130,13 @@ class Choice(Model):
         group: With one row an alternative: the column or columns that identify a set.
         alternatives: With one row a choice: the alternatives, as its columns name them.
         available: A 0/1 column that says which alternatives were on offer.
-        counts: Whether the outcome counts choices, where it looks like a mistake.
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
+        counts: Whether counts are really counts, where they look like a mistake.
+        sampling_weights: A column of survey weights, on any scale.
+        cluster: A column that names what was sampled, such as a person or a school.
+        strata: A column that names the strata of a survey.
+        robust: Whether the posterior gets the width that the data's spread shows.
         categorical: Columns to take as labels, exactly as typed.
         missing: Further codes for a missing value, such as -99.
         blank: The number that an empty cell of a feature stands for.
@@ -130,9 +154,13 @@ class Choice(Model):
         group: Names = (),
         alternatives: Labels = (),
         available: str | None = None,
-        counts: bool = False,
         data: TableLike | None = None,
         weights: str | None = None,
+        counts: bool = False,
+        sampling_weights: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
+        robust: bool = False,
         categorical: Names = (),
         missing: Labels | None = None,
         blank: float | None = None,
@@ -164,6 +192,11 @@ class Presence(Model):
         validation: Any of `method`, `folds` and `column`.
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
+        counts: Whether counts are really counts, where they look like a mistake.
+        sampling_weights: A column of survey weights, on any scale.
+        cluster: A column that names what was sampled, such as a person or a school.
+        strata: A column that names the strata of a survey.
+        robust: Whether the posterior gets the width that the data's spread shows.
         categorical: Columns to take as labels, exactly as typed.
         missing: Further codes for a missing value, such as -99.
         blank: The number that an empty cell of a feature stands for.
@@ -192,6 +225,11 @@ class Presence(Model):
         validation: Settings | None = None,
         data: TableLike | None = None,
         weights: str | None = None,
+        counts: bool = False,
+        sampling_weights: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
+        robust: bool = False,
         categorical: Names = (),
         missing: Labels | None = None,
         blank: float | None = None,
@@ -214,6 +252,11 @@ class Pairwise(Model):
         threshold: The size of coupling that matters.
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
+        counts: Whether counts are really counts, where they look like a mistake.
+        sampling_weights: A column of survey weights, on any scale.
+        cluster: A column that names what was sampled, such as a person or a school.
+        strata: A column that names the strata of a survey.
+        robust: Whether the posterior gets the width that the data's spread shows.
         categorical: Columns to take as labels, exactly as typed.
         missing: Further codes for a missing value, such as -99.
         blank: The number that an empty cell of a feature stands for.
@@ -233,6 +276,11 @@ class Pairwise(Model):
         threshold: float = 0.1,
         data: TableLike | None = None,
         weights: str | None = None,
+        counts: bool = False,
+        sampling_weights: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
+        robust: bool = False,
         categorical: Names = (),
         missing: Labels | None = None,
         blank: float | None = None,

@@ -19,7 +19,8 @@ from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior, prior_draws, sample, until_ok
 from bayes_maxent.native.cache import give_pytensor_a_folder
 from bayes_maxent.results import storage
-from bayes_maxent.results.assembly import groups_of, record_of
+from bayes_maxent.results.adjustment import adjustment_of
+from bayes_maxent.results.assembly import adjusted_groups, groups_of, record_of
 from bayes_maxent.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -123,11 +124,15 @@ def fit(
 ) -> Fit:
     """With a `tree`, its draws are the posterior."""
     estimated, posterior = Estimated.of(prepared.family, prepared.problem, own_prior), None
-    is_sampled = prepared.problem.has_posterior and prepared.family.spec.sampler.method != "none"
-    while is_sampled or tree is not None:
+    sampler, adjusted = prepared.family.spec.sampler, None
+    adjustment = adjustment_of(estimated.family, estimated.modes)
+    while tree is not None or (prepared.problem.has_posterior and sampler.method != "none"):
         posterior = estimated.sample() if tree is None else estimated.adopt(tree)
-        finer = estimated.refined(posterior.draws.lam.reshape(-1, len(estimated.modes.ml)))
-        if finer is None:
+        lams = posterior.draws.lam
+        if adjustment:
+            adjusted = adjustment.of_draws(lams, estimated.problem, sampler.seed)
+            lams = np.concatenate([lams, adjusted])
+        if (finer := estimated.refined(lams.reshape(-1, lams.shape[-1]))) is None:
             break
         if tree is not None:
             raise InputError(
@@ -140,7 +145,13 @@ def fit(
         modes = replace(modes, map=np.full(len(modes.ml), np.nan))
         if posterior is None:
             raise InputError("A prior that is written in PyMC needs sampling: it has no MAP here.")
-    record = record_of(family, estimated.problem, modes, posterior, prepared.notices, is_own)
+    notices = prepared.notices
+    if adjustment:
+        modes, notices = replace(modes, ml_se=adjustment.ml_se), [*notices, adjustment.notice]
+    record = record_of(family, estimated.problem, modes, posterior, notices, is_own)
+    record = record.replace(too_narrow_by=adjustment and adjustment.too_narrow_by)
     before = estimated.prior_draws(tree) if posterior else None
     groups = groups_of(family, modes, posterior, before)
+    if adjusted is not None:
+        groups |= adjusted_groups(groups["posterior"], adjusted, family.spec.is_adjusted)
     return Fit(family, record, storage.to_tree(groups, family, record))

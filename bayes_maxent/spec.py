@@ -177,6 +177,21 @@ class Spec(Keys):
     )
     data: str | None = Field(default=None, description="A table: CSV, xlsx, Parquet or others.")
     weights: Label | None = Field(default=None, description="A column of counts.")
+    counts: bool = Field(
+        default=False, description="Counts are really counts, even if they look like a mistake."
+    )
+    sampling_weights: Label | None = Field(
+        default=None, description="A column of survey weights, on any scale."
+    )
+    cluster: Label | None = Field(
+        default=None, description="A column that names what was sampled: a person, a school."
+    )
+    strata: Label | None = Field(
+        default=None, description="A column that names the strata of a survey."
+    )
+    robust: bool = Field(
+        default=False, description="Give the posterior the width that the data's spread shows."
+    )
     categorical: Names = Field(
         default=[], description="Columns to take as labels, exactly as typed."
     )
@@ -197,6 +212,16 @@ class Spec(Keys):
         """Whether any stated prior does."""
         stated = [self.prior.family, *(own.family for own in self.priors.values())]
         return any(issubclass(FAMILIES[name], Hierarchical) for name in stated if name)
+
+    @property
+    def roles(self) -> list[str]:
+        """The columns that say how the rows were sampled."""
+        return [*filter(None, [self.weights, self.sampling_weights, self.cluster, self.strata])]
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether intervals come from the study's design rather than from the model alone."""
+        return bool(self.sampling_weights or self.cluster or self.strata or self.robust)
 
     @property
     def missing_codes(self) -> list[str]:
@@ -231,6 +256,8 @@ class MaxentSpec(FormulaSpec):
     def _data_or_moments(self) -> Self:
         if self.moments is not None and (self.data or self.weights):
             raise ValueError("give either `data` or `moments`, not both")
+        if self.moments is not None and self.is_adjusted:
+            raise ValueError("`cluster`, `strata`, `sampling_weights` and `robust` need rows")
         if self.moments is None and self.n:
             raise ValueError("`n` goes with `moments`; with data it is counted")
         return self
@@ -259,9 +286,6 @@ class ChoiceSpec(FormulaSpec):
     group: Names = Field(default=[], description="The columns that identify a choice set.")
     alternatives: Names = Field(default=[], description="For data with one row a choice.")
     available: Label | None = Field(default=None, description="A 0/1 column: what was on offer.")
-    counts: bool = Field(
-        default=False, description="The outcome counts choices, even if it looks like a mistake."
-    )
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:

@@ -19,7 +19,8 @@ from bayes_maxent.checks.study import run_study
 def test_loo_matches_arviz_and_the_likelihood(name):
     fit = example(name)
     assert fit.loo().elpd == pytest.approx(az.loo(fit.with_log_likelihood(), reff=1).elpd, abs=0.05)
-    _, counts, log_likelihood, *_ = fit.family.units()
+    units = fit.family.units()
+    counts, log_likelihood = units.counts, units.log_likelihood
     pointwise = log_likelihood(fit.estimates().ml[None])(np.arange(len(counts)))
     assert counts @ pointwise[:, 0] == pytest.approx(fit.ml.log_likelihood)
 

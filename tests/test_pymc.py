@@ -111,10 +111,12 @@ def plain_log_density(model, prior, u, hyper):
     return untransformed.compile_logp(**UNCOMPILED)(point) + jacobian
 
 
+WEIGHED = ["binary", "multinomial", "choice", "generative", "potts", "pseudo", "landscape"]
 CASES = [
     *((kind, {}) for kind in MODELS),
     *(("binary", {"prior": {"family": family}}) for family in FAMILIES),
     *(("choice", {"prior": {"family": family, "autoscale": False}}) for family in FAMILIES),
+    *((kind, {"sampling_weights": "w"}) for kind in WEIGHED),
     ("binary", {"priors": MIXED}),
     ("binary", {"formula": "y ~ poly(x, 2) + I(x > 0) + g * z + C(w) * v"}),
 ]

@@ -33,6 +33,14 @@ def linear_predictor(features: pd.DataFrame, weights: Any, offset: Array, added:
     return pm.Deterministic("eta", eta, dims=("row", "class")[: eta.ndim])
 
 
+def weigh(weights: Array) -> None:
+    """Raise each observation's likelihood to its sampling weight. It already counts once."""
+    model = pm.modelcontext(None)
+    if (weights != 1).any():
+        logs = sum(pm.logp(rv, model.rvs_to_values[rv]) for rv in model.observed_RVs)
+        pm.Potential("weighting", (pm.Data("sampling_weights", weights) - 1) @ logs)
+
+
 def binary(name: str, eta: Any, counts: Array) -> None:
     """`counts` is (rows, 2), the reference class first."""
     name, trials = free_name(name), counts.sum(axis=1)

@@ -27,7 +27,7 @@ _MOST_TERMS = 20  # more variables would be slow to compile, and no easier to re
 # The model's own variables and dimensions, which a column's name must not displace.
 _RESERVED = {"lam", "u", "eta", "tau", "local", "features", "offset", "trials", "sets", "added"}
 _RESERVED |= {*SAMPLE, "parameter", "row", "feature", "class", "set", "alternative", "variable"}
-_RESERVED |= {"classes", "moments", "likelihood"}
+_RESERVED |= {"classes", "moments", "likelihood", "weighting", "sampling_weights"}
 
 
 def free_name(wanted: str) -> str:
@@ -215,8 +215,9 @@ def require_same_data(model: pm.Model, tree: xr.DataTree) -> None:
         )
     ours = {variable.name: variable.get_value() for variable in model.data_vars}
     ours |= {variable.name: model.rvs_to_values[variable].eval() for variable in model.observed_RVs}
-    if "features" in theirs and ("offset" in ours) != ("offset" in theirs):
-        raise InputError("The posterior is of another model: only one of them has an offset.")
+    for name in {"offset", "sampling_weights"} & (ours.keys() ^ theirs.keys()):
+        if "constant_data" in groups:
+            raise InputError(f"The posterior is of another model: only one of them has {name!r}.")
     for name in ours.keys() & theirs.keys():
         own, other = np.ravel(ours[name]), np.ravel(theirs[name])
         if own.shape != other.shape or not np.allclose(own, other):

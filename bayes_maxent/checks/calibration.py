@@ -88,6 +88,11 @@ def calibrate(
     spec, title = family.spec.sampler, family.spec.title or family.description()
     if not problem.has_posterior:
         raise InputError("Calibration needs a posterior, and this model has none.")
+    if family.spec.is_adjusted:
+        raise InputError(
+            "Calibration simulates independent rows from the model, so it cannot test `cluster`, "
+            "`strata`, `sampling_weights` or `robust`. Remove them."
+        )
     if replications < 20 or not 0 < power < np.inf:
         raise InputError("Calibration needs at least 20 replications, and a positive power.")
     rng, ranks, failed = np.random.default_rng(spec.seed), [], 0

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
+from bayes_maxent.data.study import COUNT, WEIGHT, bootstrap_masses, masses
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import Estimates, thinned
 
 MOST_INDIVIDUALS = 20_000
+_RESAMPLES = 40
 
 
 def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.DataFrame:
@@ -20,11 +22,44 @@ def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.Da
     if family.rows.empty or not len(lams):
         raise InputError("Predictive checks need a posterior, fitted to data and not to moments.")
     rng = np.random.default_rng(family.spec.sampler.seed)
-    simulator = family.simulator(None, MOST_INDIVIDUALS, rng)
+    is_clustered = family.spec.cluster or family.spec.sampling_weights
+    like_population = _recounted(family, masses(family.rows), rng) if is_clustered else family
+    simulator = like_population.simulator(None, MOST_INDIVIDUALS, rng)
     measure, fitted, replications = family.statistics(simulator.template, estimates)
     replicates = [measure(simulator.draw(lam, rng)) for lam in thinned(lams, replications)]
+    if is_clustered:
+        alike = [measure(simulator.draw(estimates.centre, rng)) for _ in range(_RESAMPLES)]
+        replicates = _with_design_noise(family, estimates, replicates, alike, rng)
     table = against_replicates(measure(simulator.template), replicates, estimates.prob)
     return table.assign(fitted=table["statistic"].isin(fitted))
+
+
+def _recounted(family: Family, weights: Array, rng: np.random.Generator) -> Family:
+    """With whole counts in proportion to `weights`, in place of sampling weights."""
+    rows, counted = family.rows, family.counted_in
+    counts = weights * rows[counted].to_numpy() / rows[COUNT].to_numpy()
+    counts = np.diff(np.floor(np.cumsum(counts) + rng.random()), prepend=0)
+    rows = rows.drop(columns=WEIGHT, errors="ignore").assign(**{counted: counts})
+    return family.replace(rows=rows)
+
+
+def _with_design_noise(
+    family: Family,
+    estimates: Estimates,
+    replicates: list[dict[str, float]],
+    alike: list[dict[str, float]],
+    rng: np.random.Generator,
+) -> list[dict[str, float]]:
+    """Add what a statistic varies between resampled clusters, beyond what it does in `alike`."""
+    resampled = []
+    for _ in range(_RESAMPLES):
+        other = _recounted(family, bootstrap_masses(family.rows, 1, rng)[:, 0], rng)
+        template = other.simulator(None, MOST_INDIVIDUALS, rng).template
+        resampled.append(other.statistics(template, estimates).measure(template))
+    table = pd.DataFrame(replicates)
+    excess = (pd.DataFrame(resampled).var() - pd.DataFrame(alike).var()).reindex(table.columns)
+    noise = np.sqrt(excess.clip(lower=0).fillna(0).to_numpy()) * rng.normal(size=table.shape)
+    return (table + noise).to_dict("records")
 
 
 def against_replicates(

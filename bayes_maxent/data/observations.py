@@ -9,12 +9,19 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.numbers import is_coded, likely_code
+from bayes_maxent.data.study import (
+    BOOKKEEPING,
+    COUNT,
+    WEIGHT,
+    masses,
+    normalized,
+    variables_of,
+    weights_of,
+    with_bookkeeping,
+)
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.spec import Spec
-
-# Observations are a DataFrame in which this column says how often each row was seen.
-COUNT = "(count)"
 
 type Faults = dict[str, Array]  # reasons, each with the rows that it applies to
 
@@ -24,20 +31,7 @@ def reader_of(table: Table, spec: Spec) -> Reader:
 
 
 def open_data(spec: Spec, sources: Sources, names: Sequence[str]) -> Reader:
-    return reader_of(
-        sources.table("data", spec.data, [*names, *filter(None, [spec.weights])]), spec
-    )
-
-
-def read_counts(reader: Reader, name: str) -> Array:
-    counts = reader.numbers(name)
-    if (counts < 0).any():
-        raise reader.refuse(name, counts < 0, "and a count cannot be negative.")
-    if (fractional := np.abs(counts - np.rint(counts)) > 1e-6).any():
-        raise reader.refuse(name, fractional, "and a count must be a whole number.")
-    if (counts > 1e15).any():
-        raise reader.refuse(name, counts > 1e15, "and the limit on a count is 10^15.")
-    return np.rint(counts)
+    return reader_of(sources.table("data", spec.data, [*names, *spec.roles]), spec)
 
 
 def read_rows(
@@ -54,7 +48,7 @@ def read_rows(
     """
     for name in reader.categorical:
         reader.table.column(name)  # a misspelled name would leave codes as quantities
-    rows = with_counts(reader.read(names), reader, spec.weights)
+    rows = with_bookkeeping(reader.read(names), reader, spec)
     if outcome:
         rows.insert(0, outcome, reader.outcome(outcome))
     rows[COUNT] *= trials
@@ -73,7 +67,7 @@ def read_rows(
 
 
 def refuse_codes(reader: Reader, rows: pd.DataFrame, matter: Array | None = None) -> None:
-    for name, column in rows.drop(columns=COUNT).items():
+    for name, column in rows[variables_of(rows)].items():
         column = column if matter is None else column.where(matter)
         if column.dtype != "category" and (code := likely_code(column.to_numpy())):
             problem = (
@@ -83,21 +77,25 @@ def refuse_codes(reader: Reader, rows: pd.DataFrame, matter: Array | None = None
             raise reader.refuse(name, is_coded(column.to_numpy(), [code]), problem)
 
 
-def with_counts(rows: pd.DataFrame, reader: Reader, weights: str | None) -> pd.DataFrame:
-    return rows.assign(**{COUNT: read_counts(reader, weights) if weights else 1.0})
+def spoken(names: Iterable[str]) -> list[str]:
+    """Columns as a message calls them."""
+    own = {name: f"the {name.strip('()')}" for name in BOOKKEEPING} | {COUNT: "the weight"}
+    return [own.get(name, name) for name in names]
 
 
 def complete(rows: pd.DataFrame, noun: str = "row") -> tuple[pd.DataFrame, list[str]]:
     """Leave out rows with a missing value, and say so."""
     gaps = rows.isna()
     incomplete = gaps.any(axis=1).to_numpy()
-    names = ["the weight" if name == COUNT else name for name in rows.columns[gaps.any()]]
+    names = spoken(rows.columns[gaps.any()])
     reason = f"{'a value of ' * (len(names) > 1)}{listing(names, last=' or ')} is missing"
-    keep = ~incomplete & (rows[COUNT] > 0).to_numpy()
+    keep = ~incomplete & (masses(rows) > 0)
     if not keep.any():
         raise InputError(f"No {noun}s are left to fit: {reason if names else 'all weights are 0'}.")
     notices = [left_out(int(incomplete.sum()), noun, reason)] if names else []
-    return subset(rows, keep), notices
+    if weightless := int((~incomplete & (weights_of(rows) == 0)).sum()):
+        notices.append(left_out(weightless, noun, "the sampling weight is 0"))
+    return normalized(subset(rows, keep)), notices
 
 
 def without_faults(faults: Faults, length: int) -> tuple[Array, Faults]:
@@ -130,6 +128,16 @@ def individuals(rows: pd.DataFrame, most: int) -> pd.DataFrame:
         picks = np.sort(np.random.default_rng(0).choice(counts.sum(), most, replace=False))
         positions = np.searchsorted(np.cumsum(counts), picks, side="right")
     return rows.iloc[positions].assign(**{COUNT: 1.0}).reset_index(drop=True)
+
+
+def representative(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """As `individuals`, but like the population: drawn in proportion to any sampling weights."""
+    if WEIGHT not in rows:
+        return individuals(rows, most)
+    size, ends = int(min(rows[COUNT].sum(), most)), np.cumsum(masses(rows))
+    picks = (np.arange(size) + np.random.default_rng(0).random(size)) * ends[-1] / size
+    drawn = rows.iloc[np.searchsorted(ends, picks)].drop(columns=WEIGHT)
+    return drawn.assign(**{COUNT: 1.0}).reset_index(drop=True)
 
 
 def column_hash(column: pd.Series) -> str:

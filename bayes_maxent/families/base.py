@@ -10,7 +10,8 @@ import pandas as pd
 from pydantic import Field
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.observations import COUNT, individuals
+from bayes_maxent.data.observations import individuals
+from bayes_maxent.data.study import COUNT, masses
 from bayes_maxent.data.tables import Sources, Table, TableLike
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.estimates import Estimates
@@ -45,14 +46,18 @@ class Response(NamedTuple):
 
 
 class Units(NamedTuple):
-    """The likelihood in its independent pieces, each shared by `counts` individuals."""
+    """The likelihood in its independent pieces, each shared by some individuals."""
 
     outcome: Outcome
-    counts: Array
+    rows: pd.DataFrame  # one a unit, with its count, and how it was sampled
     # log_likelihood(lams)(positions of units) is that of one individual, as (units, lams).
     log_likelihood: Callable[[Array], Callable[[Array], Array]]
     response: Callable[[], Response]
     most_draws: int = 4000  # that cross-validation can afford
+
+    @property
+    def counts(self) -> Array:
+        return self.rows[COUNT].to_numpy()
 
 
 class Simulator(NamedTuple):
@@ -100,6 +105,11 @@ class Family(Frozen, ABC):
     @property
     def n(self) -> int | None:
         return int(self.rows[COUNT].sum())
+
+    @property
+    def counted_in(self) -> str:
+        """The column of `rows` that counts individuals."""
+        return COUNT
 
     @abstractmethod
     def description(self) -> str:
@@ -170,7 +180,7 @@ def template_of(
         return pd.DataFrame({COUNT: np.ones(n)})
     if n is None:
         return individuals(rows, most)
-    drawn = rows.iloc[rng.choice(len(rows), n, p=rows[COUNT] / rows[COUNT].sum())]
+    drawn = rows.iloc[rng.choice(len(rows), n, p=masses(rows) / masses(rows).sum())]
     return drawn.assign(**{COUNT: 1.0}).reset_index(drop=True)
 
 

@@ -11,6 +11,7 @@ from bayes_maxent.inference.existence import Divergence, identified, maximum_lik
 from bayes_maxent.inference.modes import posterior_mode
 from bayes_maxent.inference.newton import Optimum
 from bayes_maxent.inference.problem import Problem
+from bayes_maxent.inference.sandwich import Approximation
 from bayes_maxent.inference.whitening import Whitened
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.priors.prior import Prior
@@ -27,12 +28,13 @@ class Modes:
     outcome: Optimum | Divergence
     prior: Prior
     whitened: Whitened
+    around_ml: Approximation | None  # if it is of the likelihood that is sampled
 
 
 def find_modes(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) -> Modes:
     prior, start = choose_prior(problem, spec, parameters), problem.start
     ml = ml_se = mode = np.full(len(parameters), np.nan)
-    whitened = None
+    whitened = around_ml = None
     if problem.exact:  # the approximation's mode spares slow steps
         whitened = Whitened.around_mode(problem.likelihood, prior, start)
         start = whitened.theta
@@ -47,19 +49,21 @@ def find_modes(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) ->
         else maximum_likelihood(likelihood, coordinates, origin)
     )
     if isinstance(outcome, Optimum):
-        ml = np.where(is_free, np.nan, coordinates.to_user @ outcome.point)
+        point = coordinates.to_user @ outcome.point
+        ml = np.where(is_free, np.nan, point)
         if problem.has_prior:
-            errors = np.linalg.norm(coordinates.to_user @ outcome.covariance_factor(), axis=1)
-            ml_se = np.where(is_free, np.nan, errors)
+            axes = coordinates.to_user @ outcome.covariance_factor()
+            ml_se = np.where(is_free, np.nan, np.linalg.norm(axes, axis=1))
+            around_ml = None if problem.exact else Approximation(point, axes, axes[:0])
         if not problem.is_collinear:
             start = outcome.point
             if (wider := widened(prior, spec, outcome)) is not prior:
                 prior, whitened = wider, None
     whitened = whitened or Whitened.around_mode(problem.likelihood, prior, start)
     if problem.has_prior:
-        mode = whitened.map
+        mode = whitened.normal.centre
         if problem.exact:
             mode = prior.lam(
                 posterior_mode(problem.exact, prior.with_scales(whitened.sds), start).point
             )
-    return Modes(ml, ml_se, mode, outcome, prior, whitened)
+    return Modes(ml, ml_se, mode, outcome, prior, whitened, around_ml)

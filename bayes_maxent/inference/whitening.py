@@ -10,6 +10,7 @@ from scipy.linalg import rq
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.modes import empirical_bayes
 from bayes_maxent.inference.problem import LogPosterior
+from bayes_maxent.inference.sandwich import Approximation
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.priors.families import Hierarchical
 from bayes_maxent.priors.prior import Prior
@@ -63,17 +64,15 @@ class Whitened:
     sds: Array  # the prior's scales, with the learned ones at their estimates
     # The mode given those scales:
     theta: Array
-    map: Array
+    normal: Approximation
 
     @classmethod
     def around_mode(cls, likelihood: Likelihood, prior: Prior, start: Array) -> "Whitened":
         mode, sds = empirical_bayes(likelihood, prior, start)
         centre, factor = mode.point, mode.covariance_factor()
-        theta, lam, is_dense = (
-            prior.theta(centre),
-            prior.lam(centre),
-            _dense_factor_pays(likelihood),
-        )
+        theta, is_dense = prior.theta(centre), _dense_factor_pays(likelihood)
+        prior_root = np.sqrt(prior.with_scales(sds).precision(centre))[:, None] * factor
+        normal = Approximation(prior.lam(centre), prior.lam(factor.T).T, prior_root)
         isotropic = [part for part in prior.hierarchical if part.is_isotropic]
         if isotropic and is_dense and not likelihood.signs().any():
             rotation = _principal_axes(factor, isotropic)
@@ -92,7 +91,7 @@ class Whitened:
         )
         following = (sds, pull, prior.mean) if prior.hierarchical else ()
         whitening = Whitening(centre, sd, factor, signs if signs.any() else None, *following)
-        return cls(likelihood, prior, whitening, sds, theta, lam)
+        return cls(likelihood, prior, whitening, sds, theta, normal)
 
     @cached_property
     def _typical_hyper(self) -> list[list[Array]]:

@@ -80,8 +80,10 @@ def readable(table: pd.DataFrame, prob: float) -> pd.DataFrame:
         "mean": "posterior mean",
         "median": "posterior median",
         "sd": "SD",
+        "robust_sd": "robust SD",
     }
-    headings |= {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
+    ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
+    headings |= ends | {f"robust_{end}": f"robust {share}" for end, share in ends.items()}
     return table.dropna(axis=1, how="all").rename(
         columns=lambda name: headings.get(name, name.replace("_", " "))
     )
@@ -89,7 +91,7 @@ def readable(table: pd.DataFrame, prob: float) -> pd.DataFrame:
 
 def cells(table: pd.DataFrame) -> list[list[str]]:
     """Every cell as text."""
-    ends = [name for name in table.columns if name.endswith("%")]
+    ends = [name for name in table.columns if name.endswith("%")][:2]
     rows = []
     for row in table.head(MOST_ROWS).to_dict("records"):
         digits = digits_for(row[ends[-1]], row[ends[-1]] - row[ends[0]]) if len(ends) == 2 else 3

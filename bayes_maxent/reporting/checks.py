@@ -77,21 +77,21 @@ def cross_validation(fit: Fit | AnyPosterior, prob: float) -> Block:
         f"The expected log predictive density is {number(loo.elpd, 5)} (standard error "
         f"{number(loo.se)}), with {number(loo.p)} effective parameters. "
     )
+    unit = "cluster" if isinstance(fit, Fit) and fit.spec.cluster else "observation"
     finding += (
-        f"It is unreliable for {counted(loo.unreliable, 'observation')}, for swaying the fit "
-        "strongly."
+        f"It is unreliable for {counted(loo.unreliable, unit)}, for swaying the fit strongly."
         if loo.unreliable
-        else "No observation sways the fit enough to make that unreliable."
+        else f"No {unit} sways the fit enough to make that unreliable."
     )
     reading = (
-        "Each individual is left out in turn (PSIS-LOO); use the figure to compare models. The "
-        f"plot has Pareto k for the most influential rows: above {loo.good_k:.2g}, check the "
-        "row for errors."
+        f"Each {unit} is left out in turn (PSIS-LOO); use the figure to compare models. The "
+        f"plot has Pareto k for the most influential: above {loo.good_k:.2g}, check their "
+        "rows for errors."
     )
     images = (
         [
             charts.scatter(
-                k.index + 1, k, ("row, among those fitted", "Pareto k"), {"limit": loo.good_k}
+                k.index + 1, k, (f"{unit}, among those fitted", "Pareto k"), {"limit": loo.good_k}
             )
         ]
         if len(k)

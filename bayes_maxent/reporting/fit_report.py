@@ -25,7 +25,7 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
 
     def present(presenters: dict[str, findings.Presenter]) -> list[Block]:
         def block(name: str) -> Block:
-            return presenters[name](fit.quantity(name, prob), prob)
+            return presenters[name](fit.robust.quantity(name, prob), prob)
 
         return [
             attempt(name, partial(block, name)) for name in fit.quantities if name in presenters
@@ -45,9 +45,7 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
     return {
         "title": fit.spec.title or f"A {fit.spec.model} model",
         "lead": fit.family.description(),
-        **verdict_of(
-            fit.diagnostics, "Point estimates only: this fit has no posterior, and so no intervals."
-        ),
+        **_verdict(fit),
         "findings": [block.finding for block in results if block.finding][:2],
         "cautions": [block for block in tests if block.is_problem],
         "facts": {
@@ -80,9 +78,19 @@ def verdict_of(diagnostics: Diagnostics | None, otherwise: str) -> dict[str, Any
     return {"status": "failed", "verdict": verdict, "problems": diagnostics.problems()}
 
 
+def _verdict(fit: Fit) -> dict[str, Any]:
+    otherwise = "Point estimates only: this fit has no posterior, and so no intervals."
+    box = verdict_of(fit.diagnostics, otherwise)
+    box["verdict"] += fit.caveat
+    if fit.robust is not fit:
+        box["verdict"] += " The findings and results below have robust intervals."
+        box["status"] = "neutral" if fit.ok else "failed"
+    return box
+
+
 def _estimates(fit: Fit, prob: float) -> Block:
     summary = fit.summary(prob)
-    table = summary.loc[:, "ml":"upper"]
+    table = summary.loc[:, "ml":"r_hat"].drop(columns="r_hat")
     reading = (
         "ML uses the data alone, the MAP is the peak once the prior is added, and the posterior "
         "mean averages over all plausible values."
@@ -107,7 +115,8 @@ def _estimates(fit: Fit, prob: float) -> Block:
                 f"The estimates agree: none is more than {number(widest.iloc[0], 2)} posterior "
                 "SDs from the posterior mean."
             )
-        scaled = summary[["ml", "map", "mean", "lower", "upper"]].div(summary["sd"], axis=0)
+        quoted = fit.robust.summary(prob)
+        scaled = quoted[["ml", "map", "mean", "lower", "upper"]].div(quoted["sd"], axis=0)
         shown = scaled.iloc[
             np.sort(np.argsort(-scaled["mean"].abs().to_numpy())[: charts.MOST_INTERVALS])
         ]

@@ -43,6 +43,8 @@ def write_index(names: list[str], path: Path) -> None:
             text.insert(1, fit.family.equation())
             text = [*{fit.spec.title or name} - {name}, *text]
         status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
+        if isinstance(fit, Fit) and fit.caveat:
+            status, label = "neutral", "Quote the robust intervals"
         if not fit.ok:
             status, label, text = "failed", "Failed its checks", [fit.verdict, *text]
         if "report.html" not in links:

@@ -25,6 +25,9 @@ _LIBRARIES = (
 )
 
 
+UNADJUSTED, ROBUST = "unadjusted_posterior", "robust_posterior"
+
+
 def record_of(
     family: Family,
     problem: Problem,
@@ -103,3 +106,9 @@ def groups_of(
     if draws.statistics:
         groups["sample_stats"] = by_draw(draws.statistics)
     return groups
+
+
+def adjusted_groups(drawn: xr.Dataset, lam: Array, is_requested: bool) -> dict[str, xr.Dataset]:
+    """The posterior stays the model's own, unless the user has asked otherwise."""
+    adjusted = drawn[["lam"]].copy(data={"lam": lam})
+    return {"posterior": adjusted, UNADJUSTED: drawn} if is_requested else {ROBUST: adjusted}

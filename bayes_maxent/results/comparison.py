@@ -6,7 +6,7 @@ from itertools import combinations
 import pandas as pd
 
 from bayes_maxent.checks.loo import standard_error
-from bayes_maxent.data.observations import COUNT
+from bayes_maxent.data.study import BOOKKEEPING
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.results.fit import Fit
 
@@ -20,6 +20,9 @@ def obstacle(first: Fit, second: Fit) -> str | None:
         return f"their targets differ ({listing(a.columns)}; {listing(b.columns)})"
     if first.family.n != second.family.n:
         return f"their data differ (n = {first.family.n} and {second.family.n})"
+    for key in ("cluster", "sampling_weights"):
+        if bool(getattr(first.spec, key)) != bool(getattr(second.spec, key)):
+            return f"only one of them has `{key}`"
     hashes, others = first.record.column_hashes, second.record.column_hashes
     for name in hashes.keys() & others.keys():
         is_retyped = (first.family.rows[name].dtype == "category") != (
@@ -28,7 +31,7 @@ def obstacle(first: Fit, second: Fit) -> str | None:
         if hashes[name] != others[name] and (name in a.columns or not is_retyped):
             return (
                 "their data differ in "
-                f"{'the rows or their weights' if name == COUNT else repr(name)}"
+                f"{'the rows or their weights' if name in BOOKKEEPING else repr(name)}"
             )
     if a.measure != b.measure:
         return f"their supports or base measures differ ({a.measure}; {b.measure})"

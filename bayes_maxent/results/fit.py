@@ -13,20 +13,22 @@ import xarray as xr
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, serial_blas
+from bayes_maxent.checks.clusters import by_cluster
 from bayes_maxent.checks.loo import Loo, loo
 from bayes_maxent.checks.predictive import predictive_check
 from bayes_maxent.checks.sensitivity import prior_sensitivity
 from bayes_maxent.data.tables import TableLike
 from bayes_maxent.errors import InputError, listing, require_options, suggestion
-from bayes_maxent.families.base import Family
-from bayes_maxent.families.estimates import Estimates, thinned
+from bayes_maxent.families.base import Family, Units
+from bayes_maxent.families.estimates import Estimates, interval, thinned
 from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import PathLike
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.results import simulation, storage
-from bayes_maxent.results.individuals import individual_groups
+from bayes_maxent.results.assembly import ROBUST, UNADJUSTED
+from bayes_maxent.results.individuals import individual_groups, log_likelihood_group
 from bayes_maxent.results.prediction import LayerFiles, features_of, predict_layers, predict_table
-from bayes_maxent.results.record import MaximumLikelihood, Record
+from bayes_maxent.results.record import MADE_ROBUST, TOO_NARROW, MaximumLikelihood, Record
 from bayes_maxent.spec import Spec
 
 _FEWEST_DRAWS = 20
@@ -66,9 +68,38 @@ class Fit:
 
     @property
     def verdict(self) -> str:
-        if self.diagnostics is None:
-            return "There is no posterior, only point estimates."
-        return self.diagnostics.verdict()
+        sampling = "There is no posterior, only point estimates."
+        return (self.diagnostics.verdict() if self.diagnostics else sampling) + self.caveat
+
+    @property
+    def caveat(self) -> str:
+        """What follows the verdict on the sampling, if anything does."""
+        if (ratio := self.record.too_narrow_by) is None:
+            return ""
+        return f" But the model's own intervals are too narrow, by a factor of up to {ratio:.1f}."
+
+    @cached_property
+    def robust(self) -> "Fit":
+        """With the robust draws as its posterior, if the model's own are too narrow."""
+        if ROBUST not in self.tree.children:
+            return self
+        groups = {name: group.to_dataset() for name, group in self.tree.children.items()}
+        groups |= {UNADJUSTED: groups["posterior"], "posterior": groups.pop(ROBUST)}
+        spec = self.spec.replace(robust=True)
+        notices = [notice for notice in self.notices if not notice.startswith(TOO_NARROW)]
+        record = self.record.replace(too_narrow_by=None, notices=[*notices, MADE_ROBUST])
+        family = self.family.replace(spec=spec)
+        return Fit(family, record, storage.to_tree(groups, family, record), self.inputs)
+
+    @property
+    def _sampled(self) -> str:
+        """The group with the sampler's own draws, which importance sampling needs."""
+        return UNADJUSTED if UNADJUSTED in self.tree.children else "posterior"
+
+    def _left_out(self) -> Units:
+        """What cross-validation leaves out in turn."""
+        units = self.family.units()
+        return by_cluster(units) if self.spec.cluster or self.spec.sampling_weights else units
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -77,8 +108,16 @@ class Fit:
         if self.diagnostics and len(self.family.rows):
             units, lam = self.family.units(), tree["posterior"].to_dataset()["lam"]
             if units.counts.sum() * len(self._draws()) <= limits.CELLS:
-                for name, group in individual_groups(units, lam, self.spec.sampler.seed).items():
-                    tree[name] = group
+                groups = individual_groups(units, lam, self.spec.sampler.seed)
+                name = str(next(iter(groups["observed_data"])))
+                groups["log_likelihood"] = log_likelihood_group(
+                    self._left_out(),
+                    tree[self._sampled].to_dataset()["lam"],
+                    name,
+                    "cluster" if self.spec.cluster else "individual",
+                )
+                for group, dataset in groups.items():
+                    tree[group] = dataset
         return tree
 
     @property
@@ -127,6 +166,9 @@ class Fit:
         table.insert(
             6, "sd", estimates.draws.std(axis=0, ddof=1) if len(estimates.draws) else np.nan
         )
+        if len(robust := self._draws(ROBUST)):
+            table["robust_sd"] = robust.std(axis=0, ddof=1)
+            table[["robust_lower", "robust_upper"]] = interval(robust.T, prob)
         table = table.assign(
             **{name: stored[name].to_numpy() for name in ("r_hat", "ess_bulk", "ess_tail")}
         )
@@ -143,6 +185,7 @@ class Fit:
             "ml": self.ml.model_dump(),
             "diagnostics": self.diagnostics and self.diagnostics.to_dict(),
             "notices": self.notices,
+            "too_narrow_by": self.record.too_narrow_by,
             "interval": prob,
             "parameters": self.summary(prob).to_dict("records"),
         }
@@ -241,12 +284,13 @@ class Fit:
             raise InputError(
                 "Cross-validation needs a posterior, fitted to data and not to moments."
             )
-        units = self.family.units()
+        units = self._left_out()
+        draws = thinned(self._draws(self._sampled), units.most_draws)
         with serial_blas():
-            return loo(units.counts, units.log_likelihood, thinned(self._draws(), units.most_draws))
+            return loo(units.counts, units.log_likelihood, draws)
 
     def loo(self) -> Loo:
-        """Leave-one-out cross-validation over individuals."""
+        """Leave-one-out cross-validation over individuals, or over clusters if there are any."""
         return self._loo
 
     def predictive_check(self, group: str = "posterior", prob: float = 0.9) -> pd.DataFrame:
@@ -258,7 +302,7 @@ class Fit:
         """Each parameter's dependence on the prior, by power-scaling. Above 0.05 it matters."""
         if "log_prior" not in self.tree.children:
             raise InputError("Sensitivity to the prior needs a posterior, with its log prior.")
-        draws = self.tree["posterior"]["lam"]
+        draws = self.tree[self._sampled]["lam"]
         found = prior_sensitivity(draws.to_numpy(), self.tree["log_prior"]["lam"].to_numpy())
         return pd.DataFrame({"parameter": draws["parameter"].to_numpy(), "sensitivity": found})
 
@@ -287,10 +331,12 @@ class Fit:
         ]
 
     def _shown(self, prob: float = 0.9) -> pd.DataFrame:
-        table = self.summary(prob).loc[:, "ml":"upper"].dropna(axis=1, how="all")
-        return table.rename(
-            columns={"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
-        )
+        table = self.summary(prob).loc[:, "ml":"r_hat"].drop(columns="r_hat")
+        ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
+        if "robust_sd" in table:
+            table = table.drop(columns=list(ends))
+            ends = {f"robust_{end}": f"robust {share}" for end, share in ends.items()}
+        return table.dropna(axis=1, how="all").rename(columns=ends)
 
     def text(self, prob: float = 0.9, most_rows: int | None = None) -> str:
         table = self._shown(prob).to_string(float_format="{:.4g}".format, max_rows=most_rows)

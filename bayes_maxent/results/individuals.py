@@ -18,17 +18,10 @@ from bayes_maxent.inference.draws import SAMPLE
 
 
 def individual_groups(units: Units, lam: xr.DataArray, seed: int) -> dict[str, xr.Dataset]:
-    counts, lams = units.counts.astype(np.int64), lam.to_numpy().reshape(-1, lam.shape[-1])
-    name, observed, draw = units.response()
-    name = name.replace("/", "∕") if name not in (*SAMPLE, "individual") else "observed"
-
-    def log_likelihood() -> Array:
-        evaluate, owners = units.log_likelihood(lams), np.arange(len(counts)).repeat(counts)
-        values = np.empty((len(lams), len(owners)))
-        for part in slices(len(owners), len(lams)):
-            distinct, same = np.unique(owners[part], return_inverse=True)
-            values[:, part] = evaluate(distinct)[same].T
-        return values
+    """The observed data and their replicates."""
+    lams, (name, observed, draw) = lam.to_numpy().reshape(-1, lam.shape[-1]), units.response()
+    is_free = name not in (*SAMPLE, "individual", "cluster")
+    name = name.replace("/", "∕") if is_free else "observed"
 
     def replicates() -> Array:
         def replicate(i: int) -> Array:
@@ -36,19 +29,35 @@ def individual_groups(units: Units, lam: xr.DataArray, seed: int) -> dict[str, x
 
         return np.array(list(threaded(replicate, range(len(lams)))), observed.dtype)
 
-    def group(compute: Callable[[], Array], dtype: Any) -> xr.Dataset:
-        values = indexing.LazilyIndexedArray(
-            _OnFirstUse(compute, (*lam.shape[:2], len(observed)), dtype)
-        )
-        coords = {dim: lam[dim].to_numpy() for dim in SAMPLE} | individuals
-        return xr.Dataset({name: xr.Variable(tuple(coords), values)}, coords)
-
     individuals = {"individual": np.arange(len(observed))}
     return {
         "observed_data": xr.Dataset({name: ("individual", observed)}, individuals),
-        "log_likelihood": group(log_likelihood, float),
-        "posterior_predictive": group(replicates, observed.dtype),
+        "posterior_predictive": _group(name, replicates, observed.dtype, lam, individuals),
     }
+
+
+def log_likelihood_group(units: Units, lam: xr.DataArray, name: str, dim: str) -> xr.Dataset:
+    lams = lam.to_numpy().reshape(-1, lam.shape[-1])
+    owners = np.arange(len(units.rows)).repeat(units.counts.astype(np.int64))
+
+    def log_likelihood() -> Array:
+        evaluate, values = units.log_likelihood(lams), np.empty((len(lams), len(owners)))
+        for part in slices(len(owners), len(lams)):
+            distinct, same = np.unique(owners[part], return_inverse=True)
+            values[:, part] = evaluate(distinct)[same].T
+        return values
+
+    return _group(name, log_likelihood, float, lam, {dim: np.arange(len(owners))})
+
+
+def _group(
+    name: str, compute: Callable[[], Array], dtype: Any, lam: xr.DataArray, last: dict[str, Array]
+) -> xr.Dataset:
+    coords = {dim: lam[dim].to_numpy() for dim in SAMPLE} | last
+    values = _OnFirstUse(compute, tuple(map(len, coords.values())), dtype)
+    return xr.Dataset(
+        {name: xr.Variable(tuple(coords), indexing.LazilyIndexedArray(values))}, coords
+    )
 
 
 class _OnFirstUse(BackendArray):

@@ -6,6 +6,8 @@ from bayes_maxent.inference.verdict import Diagnostics
 CONDITIONAL_MAP = (
     "The MAP is the mode given the prior's learned scale, which is set to its marginal estimate"
 )
+TOO_NARROW = "The data vary more than the model allows"
+MADE_ROBUST = "Intervals are robust: they have the width that the data's spread shows"
 
 
 class MaximumLikelihood(Frozen):
@@ -19,6 +21,7 @@ class Record(Frozen):
     diagnostics: Diagnostics | None
     prior: str | None
     notices: list[str]
+    too_narrow_by: float | None = None  # the robust errors over the model's, where that matters
     column_hashes: dict[str, str]
     data_hash: str
     versions: dict[str, str]

@@ -9,7 +9,8 @@ from typing import ClassVar, Self
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.observations import COUNT, individuals
+from bayes_maxent.data.observations import representative
+from bayes_maxent.data.study import COUNT, masses
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.terms import factors
 from bayes_maxent.terms.algebra import Codes
@@ -32,8 +33,8 @@ class Context:
 
     @cached_property
     def _individuals(self) -> pd.DataFrame:
-        is_weighted = COUNT in self.rows and (self.rows[COUNT] != 1).any()
-        return individuals(self.rows, _MOST_TO_LEARN_FROM) if is_weighted else self.rows
+        is_weighted = COUNT in self.rows and (masses(self.rows) != 1).any()
+        return representative(self.rows, _MOST_TO_LEARN_FROM) if is_weighted else self.rows
 
     def factor(self, code: str) -> Factor:
         if code not in self._factors:

@@ -9,7 +9,8 @@ import pandas as pd
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader, as_numbers
-from bayes_maxent.data.observations import COUNT, complete, individuals, refuse_codes, with_counts
+from bayes_maxent.data.observations import complete, individuals, refuse_codes
+from bayes_maxent.data.study import COUNT, masses, weights_of, with_bookkeeping
 from bayes_maxent.families.base import Addition, Family, refuse_addition
 from bayes_maxent.families.density.supports.base import Support
 from bayes_maxent.families.density.supports.reading import AnySupport, rows_on
@@ -29,10 +30,10 @@ def observations(
     needed = {*support.design.kinds, *(support.base.kinds if support.base else ())}
     located = rows_on(support, reader)
     located = located[[name for name in located if name in needed or reader.table.has(name)]]
-    located = with_counts(located, reader, spec.weights)
+    located = with_bookkeeping(located, reader, spec)
     if support.is_continuous and spec.missing is None:
         refuse_codes(reader, located)
-    rows, notices = complete(located.assign(**more)[[*located.columns[:-1], *more, COUNT]])
+    rows, notices = complete(located.assign(**more))
     labels = {name: levels for name, levels in support.kinds.items() if levels and name in rows}
     return rows.assign(**{n: rows[n].cat.set_categories(v) for n, v in labels.items()}), notices
 
@@ -67,6 +68,7 @@ class OnSupport(Family):
             classes,
             lambda lam, n, rng: as_numbers(support.draw(lam, n, rng)[names]).to_numpy(),
         )
+        observations.weigh(weights_of(rows))
 
 
 def log_density(support: Support, centre: Array, lams: Array) -> Callable[[Array], Array]:
@@ -104,7 +106,7 @@ def marginals(
 
 
 def _observed(rows: pd.DataFrame, name: str, values: Array, is_density: bool) -> Array:
-    shares = rows[COUNT] / rows[COUNT].sum()
+    shares = pd.Series(masses(rows) / masses(rows).sum())
     if not is_density:
         return shares.groupby(rows[name].to_numpy()).sum().reindex(values, fill_value=0).to_numpy()
     bins = int(np.clip(3 * rows[COUNT].sum() ** (1 / 3), 5, 50))

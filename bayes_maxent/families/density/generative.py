@@ -12,7 +12,8 @@ from scipy.special import log_softmax
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import label
-from bayes_maxent.data.observations import COUNT, Faults, open_data
+from bayes_maxent.data.observations import Faults, open_data
+from bayes_maxent.data.study import COUNT, masses, variables_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
@@ -105,7 +106,7 @@ class Generative(Classifier, densities.OnSupport):
         )
 
     def _likelihood(self, transform: Array) -> Likelihood:
-        counts, means = np.bincount(self.codes, self.rows[COUNT]), np.array(self.means)
+        counts, means = np.bincount(self.codes, masses(self.rows)), np.array(self.means)
         indicators = np.eye(len(counts))[:, 1:]
         shares = Points(
             counts.sum(keepdims=True),
@@ -180,9 +181,9 @@ class Generative(Classifier, densities.OnSupport):
         return rows, faults_of(reader, rows, outside, "is outside the support")
 
     def units(self) -> Units:
-        names = [name for name in self.rows if name != COUNT]
+        names = variables_of(self.rows)
         outcome = Outcome("classes and features jointly", names, self.support.describe())
-        return Units(outcome, self.rows[COUNT].to_numpy(), self._log_likelihood, self._response)
+        return Units(outcome, self.rows, self._log_likelihood, self._response)
 
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         (own, log_shares), terms = self._split(lams), densities.terms(self.support, self.rows)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader, as_numbers
-from bayes_maxent.data.observations import COUNT, open_data
+from bayes_maxent.data.observations import open_data
+from bayes_maxent.data.study import COUNT, variables_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
@@ -192,10 +193,10 @@ class Maxent(densities.OnSupport):
         return Predictor(list(self.support.kinds), COLUMNS, predict)
 
     def units(self) -> Units:
-        names = [name for name in self.rows if name != COUNT]
+        names = variables_of(self.rows)
         base = np.exp(self.support.log_base(self.rows)).sum()
         outcome = Outcome("distribution", names, f"{self.support.describe()}; base {base:.12g}")
-        return Units(outcome, self.rows[COUNT].to_numpy(), self._log_likelihood, self._response)
+        return Units(outcome, self.rows, self._log_likelihood, self._response)
 
     def _response(self) -> Response:
         name = next(iter(self.support.design.inputs))

@@ -13,7 +13,8 @@ from scipy.linalg import helmert
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Reader, as_numbers, kinds_of
-from bayes_maxent.data.observations import COUNT, individuals, open_data
+from bayes_maxent.data.observations import individuals, open_data, representative
+from bayes_maxent.data.study import COUNT, masses, weights_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
@@ -59,7 +60,7 @@ class Pairwise(Family):
         rows, notices = read_variables(spec, open_data(spec, sources, spec.variables or []))
         levels = {name: kind for name, kind in kinds_of(rows).items() if kind}
         family = cls._of(spec, rows, levels)
-        states, counts = family._states(rows), rows[COUNT].to_numpy()
+        states, counts = family._states(rows), masses(rows)
         network = family._working_network(states, counts)
         coordinates = Coordinates(
             network.conversion(family.network),
@@ -143,7 +144,7 @@ class Pairwise(Family):
         refuse_addition(self, add)
         if self.sampled_by == "pseudo":
             states = as_numbers(self.rows[list(self.levels)])
-            observations.pseudo_network(states, self.rows[COUNT].to_numpy(), self.network, lam)
+            observations.pseudo_network(states, masses(self.rows), self.network, lam)
             return
         limits.require(
             (self.n or 0) * len(self.levels),
@@ -151,8 +152,9 @@ class Pairwise(Family):
             "individuals × variables",
             "Use the native engine.",
         )
-        states = as_numbers(individuals(self.rows, limits.CELLS)[list(self.levels)])
-        observations.exact_network(states, self.network, lam)
+        rows = individuals(self.rows, limits.CELLS)
+        observations.exact_network(as_numbers(rows[list(self.levels)]), self.network, lam)
+        observations.weigh(weights_of(rows))
 
     @property
     def _low(self) -> float:
@@ -275,7 +277,7 @@ class Pairwise(Family):
         is_slow = self.sampled_by == "pseudo" or self.network.states > 2**20
         return Units(
             Outcome(f"configurations by {_NAMES[self.sampled_by]}", list(self.levels)),
-            self.rows[COUNT].to_numpy(),
+            self.rows,
             self._log_likelihood,
             lambda: whole_data(self).response("active", self._active),
             1000 if is_slow else 4000,
@@ -366,7 +368,7 @@ class Pairwise(Family):
 
     def replicated(self, estimates: Estimates) -> pd.DataFrame:
         """Means, correlations and activity in the data, beside data sets simulated from the fit."""
-        rows = individuals(self.rows, 20_000)
+        rows = representative(self.rows, 20_000)
         measure, labels = network_summaries.collective_statistics(self.levels)
         lams = estimates.thinned(self._replications).draws
         lams = lams if len(lams) else np.tile(estimates.centre, (self._replications, 1))

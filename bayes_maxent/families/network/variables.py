@@ -6,6 +6,7 @@ from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.headers import folded
 from bayes_maxent.data.labels import as_labels
 from bayes_maxent.data.observations import complete, read_rows
+from bayes_maxent.data.study import variables_of
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.spec import PairwiseSpec
 
@@ -15,7 +16,7 @@ _MOST_UNLISTED_LABELS = 30
 
 def read_variables(spec: PairwiseSpec, reader: Reader) -> tuple[pd.DataFrame, list[str]]:
     names = spec.variables or [
-        n for n in reader.table.names if folded(n) != folded(spec.weights or "")
+        n for n in reader.table.names if folded(n) not in map(folded, spec.roles)
     ]
     rows = read_rows(reader, names, spec)
     for name in (name for name in names if not reader.is_listed(name)):
@@ -36,8 +37,8 @@ def read_variables(spec: PairwiseSpec, reader: Reader) -> tuple[pd.DataFrame, li
             f"{listing(constant)} {'was' if len(constant) == 1 else 'were'} left out: constant"
         )
     rows = rows.drop(columns=constant)
-    if rows.shape[1] < 3:
+    if len(variables_of(rows)) < 2:
         raise InputError(
             f"A pairwise model needs two variables that vary, among: {listing(names)}."
         )
-    return rows.assign(**{name: as_labels(rows[name]) for name in rows.columns[:-1]}), notices
+    return rows.assign(**{name: as_labels(rows[name]) for name in variables_of(rows)}), notices

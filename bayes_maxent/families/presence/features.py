@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.observations import COUNT
+from bayes_maxent.data.study import masses
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.presence.sites import PRESENT
 from bayes_maxent.spec import Spec
@@ -71,7 +71,7 @@ def expand(formula: str, rows: pd.DataFrame, classes: list[str], spec: Spec) -> 
 
 
 def _selected(design: Design, rows: pd.DataFrame, spec: Spec) -> Selection:
-    spread = Spread.of(design.finite_matrix(rows), rows[COUNT].to_numpy())
+    spread = Spread.of(design.finite_matrix(rows), masses(rows))
     distinct = select(design, spread, None, room=0)  # hinges that repeat each other never stay
     chosen = select(distinct.design, spread.select(distinct.columns), spec, len(rows))
     return replace(
@@ -82,7 +82,7 @@ def _selected(design: Design, rows: pd.DataFrame, spec: Spec) -> Selection:
 
 def _even_mixture(rows: pd.DataFrame) -> Array:
     """Weights that make presences and background count alike: the fit learns where both are."""
-    counts = rows[COUNT]
+    counts = pd.Series(masses(rows))
     return counts.to_numpy() / counts.groupby(rows[PRESENT].to_numpy()).transform("sum").to_numpy()
 
 

@@ -11,7 +11,8 @@ from scipy.special import log_expit, logsumexp
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader, as_numbers
-from bayes_maxent.data.observations import COUNT, individuals
+from bayes_maxent.data.observations import representative
+from bayes_maxent.data.study import COUNT, masses, weights_of
 from bayes_maxent.data.tables import Sources, Table, TableLike, read_table
 from bayes_maxent.errors import counted, listing
 from bayes_maxent.families.base import (
@@ -72,7 +73,7 @@ class Presence(Regression):
     ) -> Prepared:
         chosen = presence_features.expand(formula, rows, classes, spec)
         design, matrix = chosen.design, chosen.design.matrix(rows)
-        counts, present = rows[COUNT].to_numpy(), rows[PRESENT].to_numpy()
+        counts, present = masses(rows), rows[PRESENT].to_numpy()
         scaling = presence_features.scaling(design, matrix, rows)
         features = (matrix - scaling.centre) @ scaling.transform
         coordinates = replace(
@@ -96,7 +97,9 @@ class Presence(Regression):
         likelihood: Likelihood
         if spec.normalizer == "sampled":
             with_ones = np.column_stack([np.ones(len(rows)), features])
-            likelihood = Softmax.of_classes(with_ones, family._tallies, known)
+            likelihood = Softmax.of_classes(
+                with_ones, family._tallies * weights_of(rows)[:, None], known
+            )
             coordinates = scaling.after_intercept(coordinates, INTERCEPT)
             coordinates = replace(
                 coordinates, intercept_mean=0 - float(np.average(offset, weights=counts))
@@ -120,9 +123,11 @@ class Presence(Regression):
         eta = self.linear_predictor(self.rows, lam, add, self._log_effort)
         if self._is_sampled:
             observations.binary("presence", eta, self._tallies.astype(np.int64))
+            observations.weigh(weights_of(self.rows))
         else:
             sites = np.arange(len(self.rows)).repeat(self._tallies[:, 1].astype(int))
-            observations.one_of("site", eta + np.log(self.rows[COUNT].to_numpy()), sites)
+            observations.one_of("site", eta + np.log(masses(self.rows)), sites)
+            observations.weigh(weights_of(self.rows)[sites])
 
     @property
     def _tallies(self) -> Array:
@@ -135,7 +140,7 @@ class Presence(Regression):
         if EFFORT not in self.rows:
             return np.zeros(len(self.rows))
         return np.log(
-            self.rows[EFFORT] / np.average(self.rows[EFFORT], weights=self.rows[COUNT])
+            self.rows[EFFORT] / np.average(self.rows[EFFORT], weights=masses(self.rows))
         ).to_numpy()
 
     @cached_property
@@ -181,7 +186,7 @@ class Presence(Regression):
 
     @cached_property
     def _sites(self) -> SiteDistribution:
-        log_counts = np.log(self.rows[COUNT].to_numpy())
+        log_counts = np.log(masses(self.rows))
         return SiteDistribution(self.features, log_counts, self._log_effort, self._is_sampled)
 
     def layer_file(self, name: str) -> str:
@@ -226,12 +231,9 @@ class Presence(Regression):
 
     def units(self) -> Units:
         kind = "presence against background" if self._is_sampled else "sites of presences"
-        outcome, counts = (
-            Outcome(kind, [PRESENT, *[EFFORT] * (EFFORT in self.rows)]),
-            self.rows[COUNT].to_numpy(),
-        )
-        counts = counts if self._is_sampled else counts[self._is_present]
-        return Units(outcome, counts, self._log_likelihood, self._response)
+        outcome = Outcome(kind, [PRESENT, *[EFFORT] * (EFFORT in self.rows)])
+        rows = self.rows if self._is_sampled else self.rows[self._is_present]
+        return Units(outcome, rows, self._log_likelihood, self._response)
 
     def _response(self) -> Response:
         """Whether a site is a presence; or if only the presences count, their first variable."""
@@ -256,7 +258,7 @@ class Presence(Regression):
             return lambda units: log_expit(
                 eta(units) * np.where(self._is_present[units, None], 1, -1)
             )
-        log_counts, everywhere = np.log(self.rows[[COUNT]].to_numpy()), np.arange(len(self.rows))
+        log_counts, everywhere = np.log(masses(self.rows))[:, None], np.arange(len(self.rows))
         parts = slices(len(self.rows), len(lams))
         log_z = logsumexp(
             [logsumexp(eta(everywhere[p]) + log_counts[p], axis=0) for p in parts], axis=0
@@ -308,7 +310,7 @@ class Presence(Regression):
     ) -> pd.DataFrame:
         """Suitability along one variable, the others at their typical values among presences."""
         rows, labels = self.profiles(
-            self._variables(estimates, variables), individuals(self.rows[self._is_present], 5000)
+            self._variables(estimates, variables), representative(self.rows[self._is_present], 5000)
         )
         table = self._suitability(estimates.thinned(1000))(rows).drop(columns="mess")
         return labelled(table, **labels, response=f"suitability ({self.spec.output})")

@@ -14,15 +14,14 @@ from bayes_maxent.data.headers import folded
 from bayes_maxent.data.labels import as_labels
 from bayes_maxent.data.numbers import likely_code
 from bayes_maxent.data.observations import (
-    COUNT,
     complete,
     left_out,
     open_data,
-    read_counts,
     read_rows,
     subset,
     without_faults,
 )
+from bayes_maxent.data.study import CLUSTER, COUNT, STRATUM, WEIGHT, read_counts
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.presence import records as presence_records
@@ -46,11 +45,13 @@ def read_sites(spec: PresenceSpec, sources: Sources) -> tuple[pd.DataFrame, str,
         parts, features, notices = _from_layers(spec, sources)
     else:
         parts, features, notices = _from_tables(spec, sources, outcome)
-    kept = []
+    kept: list[pd.DataFrame] = []
     for noun, rows in parts.items():
         optional = rows[[name for name in (X, Y, FOLD) if name in rows]].reset_index(drop=True)
         needed = rows.drop(columns=list(optional)).assign(**{"(position)": np.arange(len(rows))})
         rows, said = complete(needed, noun)
+        if kept and CLUSTER in rows:  # the two tables number their clusters apart
+            rows[CLUSTER] += kept[0][CLUSTER].max() + 1
         positions = rows.pop("(position)")
         kept.append(rows.assign(**{name: optional[name].array[positions] for name in optional}))
         notices += [
@@ -86,7 +87,8 @@ def _from_tables(
     parts = {"row" if outcome else "presence": _sites(spec, reader, columns, present)[keep]}
     if spec.background:
         table = sources.table("background", spec.background, columns)
-        own = spec if table.has(spec.weights or "") else spec.replace(weights=None)
+        keys = ("weights", "sampling_weights", "cluster", "strata")
+        own = spec.replace(**{key: None for key in keys if not table.has(getattr(spec, key) or "")})
         absent = np.zeros(len(table.frame))
         parts["background site"] = _sites(own, replace(reader, table=table), columns, absent)
     names = presence_records.coordinates(spec, reader.table)
@@ -201,7 +203,7 @@ def _refuse_no_data_codes(cells: pd.DataFrame) -> None:
 
 
 def _stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    rows = pd.concat(parts)
+    rows = pd.concat(parts).fillna({WEIGHT: 1, STRATUM: -1})  # background has a design of its own
     for name in rows.columns.difference([X, Y]):
         columns = [part[name] for part in parts if name in part]
         if len({column.dtype == "category" for column in columns}) > 1:

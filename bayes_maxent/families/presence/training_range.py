@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.observations import COUNT
+from bayes_maxent.data.study import COUNT
 
 
 class TrainingRange:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.observations import individuals, subset
+from bayes_maxent.data.observations import representative, subset
+from bayes_maxent.data.study import CLUSTER, clusters_of
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.presence.sites import FOLD, PRESENT, X, Y
 from bayes_maxent.spec import ValidationSpec
@@ -24,6 +25,11 @@ def assign_folds(rows: pd.DataFrame, spec: ValidationSpec, seed: int) -> pd.Seri
                 "Spatial blocks need coordinates for every site. Name them under `coordinates`."
             )
         folds = _blocks(rows[[X, Y]].to_numpy(), is_present, count)
+    elif CLUSTER in rows:  # a cluster is held out whole
+        numbers = clusters_of(rows)[0]
+        order = np.random.default_rng(seed).permutation(numbers.max() + 1)
+        order = order[np.argsort(~np.isin(order, numbers[is_present]), kind="stable")]
+        folds = np.argsort(order)[numbers] % count
     else:
         for group in (is_present, ~is_present):
             folds[group] = np.random.default_rng(seed).permutation(group.sum()) % count
@@ -53,7 +59,7 @@ def auc_drops(
     rows: pd.DataFrame, names: list[str], scores: Callable[[pd.DataFrame], Array]
 ) -> Array:
     """What shuffling each variable costs, as (names, draws). `scores` gives (draws, sites)."""
-    presences, background = (individuals(rows[rows[PRESENT] == value], 3000) for value in (1, 0))
+    presences, background = (representative(rows[rows[PRESENT] == value], 3000) for value in (1, 0))
     sites, rng = pd.concat([presences, background], ignore_index=True), np.random.default_rng(0)
 
     def aucs(sites: pd.DataFrame) -> Array:
@@ -94,14 +100,14 @@ def cross_validate(
     is_present, found = (rows[PRESENT] == 1).to_numpy(), []
     for fold in sorted(folds[is_present].dropna().unique()):
         is_held, is_shared = (folds == fold).to_numpy(), folds.isna().to_numpy() & ~is_present
-        train, test = subset(rows, ~is_held), individuals(rows[is_held | is_shared], 200_000)
+        train, test = subset(rows, ~is_held), representative(rows[is_held | is_shared], 200_000)
         if train[PRESENT].nunique() < 2:
             continue
         suitability = fit_to(train)
         values = pd.Series(suitability(test))
         presences, background = (values[test[PRESENT] == v].dropna().to_numpy() for v in (1, 0))
         if len(presences) and len(background):
-            trained = suitability(individuals(train[train[PRESENT] == 1], 20_000))
+            trained = suitability(representative(train[train[PRESENT] == 1], 20_000))
             found.append(
                 {
                     "fold": str(fold),

@@ -12,7 +12,8 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.columns import Kinds
 from bayes_maxent.data.labels import label
-from bayes_maxent.data.observations import COUNT, Faults, individuals
+from bayes_maxent.data.observations import Faults, representative
+from bayes_maxent.data.study import masses
 from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Addition, Family
@@ -52,11 +53,11 @@ class Scaled:
         if not design.names:
             raise InputError("The formula has no features.")
         matrix = slopes.finite_matrix(rows)
-        spread = Spread.of(matrix, rows[COUNT].to_numpy(), centred=bool(constant))
+        counts = masses(rows)
+        spread = Spread.of(matrix, counts, centred=bool(constant))
         chosen = select(slopes, spread, spec, room=len(rows) - bool(constant))
         kept, columns, notices = chosen.design, chosen.columns, chosen.notices
         matrix = matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
-        counts = rows[COUNT].to_numpy()
         spread = spread_of_ordinary(
             kept, matrix, counts * is_ordinary(kept, rows, counts), spread.select(columns)
         )
@@ -150,7 +151,7 @@ class Regression(Family):
 
     @cached_property
     def sample(self) -> pd.DataFrame:
-        return individuals(self.rows, 2000)
+        return representative(self.rows, 2000)
 
     def influential(self, coefficients: Array, variables: Sequence[str] | None) -> list[str]:
         """The stated variables, or those that move the linear predictors (rows) the most."""

@@ -10,12 +10,8 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.observations import (
-    COUNT,
-    Faults,
-    individuals,
-    without_faults,
-)
+from bayes_maxent.data.observations import Faults, individuals, without_faults
+from bayes_maxent.data.study import COUNT, weights_of
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
@@ -68,7 +64,7 @@ class Choice(Regression):
         cancelling = constant_within_sets(rows, formulas.usage(formula).columns)
         design = Design.learn(f"{formula} + 1", rows, cancelling).without_intercept()
         matrix, sets = design.finite_matrix(rows), Sets(rows[SET].to_numpy())
-        counts = rows[outcome].to_numpy()
+        counts = rows[outcome].to_numpy() * weights_of(rows)
 
         # Only differences within a set matter, so they are what the prior is scaled by.
         within = sets.deviations(matrix)
@@ -99,6 +95,15 @@ class Choice(Regression):
         members = np.where(ranks < sets.sizes[:, None], sets.starts[:, None] + ranks, -1)
         eta = self.linear_predictor(self.rows, lam, add)
         observations.choices(self.outcome, eta, members, self._counts.astype(np.int64))
+        observations.weigh(weights_of(self.rows)[sets.starts])
+
+    @property
+    def counted_in(self) -> str:
+        return self.outcome
+
+    @cached_property
+    def _masses(self) -> Array:
+        return self._counts * weights_of(self.rows)
 
     @cached_property
     def _numbers(self) -> Array:
@@ -195,7 +200,8 @@ class Choice(Regression):
 
     def units(self) -> Units:
         outcome = Outcome("choices within sets", [self.outcome, SET])
-        return Units(outcome, self._counts[self._counts > 0], self._log_likelihood, self._response)
+        chosen = self.rows.assign(**{COUNT: self._counts})[self._counts > 0]
+        return Units(outcome, chosen, self._log_likelihood, self._response)
 
     def _response(self) -> Response:
         """The place of the chosen alternative in its set."""
@@ -226,7 +232,7 @@ class Choice(Regression):
                 "row"
             ].to_numpy()
         else:
-            picks = rng.choice(len(self._counts), n, p=self._counts / self.n)
+            picks = rng.choice(len(self._counts), n, p=self._masses / self._masses.sum())
         owners = np.searchsorted(self._sets.starts, picks, side="right") - 1
         rows, sizes = self._sets.rows_of(owners), self._sets.sizes[owners]
         numbers = np.repeat(np.arange(len(picks)) + 1, sizes)
@@ -292,16 +298,16 @@ class Choice(Regression):
         shares = np.concatenate(
             self._over_sets(estimates.thinned(200).stack, lambda _, p: p.mean(axis=1))
         )
-        table = calibration_table(self._counts, shares, self._sets.totals(self._counts))
+        table = calibration_table(self._counts, shares, self._sets.totals(self._counts), self.rows)
         return labelled(table, response="alternative chosen")
 
     def balance(self, estimates: Estimates) -> pd.DataFrame:
         """Observed minus fitted means of the chosen alternatives' features."""
-        estimates, totals = estimates.thinned(500), self._sets.totals(self._counts)
+        estimates, totals = estimates.thinned(500), self._sets.totals(self._masses)
         fitted = self._over_sets(
             estimates.stack, lambda part, p: (self.features[part].T * totals[part]) @ p
         )
-        observed = self._counts @ self.features / self.n
+        observed = self._masses @ self.features / self.n
         own = slice(len(self.design.names))
         table = estimates.summarize((observed[:, None] - sum(fitted) / self.n)[own])
         return labelled(table, feature=self.design.names, observed=observed[own])

@@ -9,13 +9,21 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.observations import (
-    COUNT,
     left_out,
     open_data,
-    read_counts,
     read_rows,
+    spoken,
     subset,
     without_faults,
+)
+from bayes_maxent.data.study import (
+    CLUSTER,
+    COUNT,
+    STRATUM,
+    WEIGHT,
+    normalized,
+    read_counts,
+    weights_of,
 )
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
@@ -56,7 +64,18 @@ def read_sets(
     counts = marks * rows[COUNT].to_numpy()
     rows = rows.assign(**{outcome: counts, SET: numbers, COUNT: 1.0})
     rows, dropped = _usable_sets(rows, outcome, group)
-    return rows, formula, notices + dropped
+    _require_whole_sets(rows, spec, group)
+    return normalized(rows, outcome), formula, notices + dropped
+
+
+def _require_whole_sets(rows: pd.DataFrame, spec: ChoiceSpec, group: str) -> None:
+    typed = {WEIGHT: spec.sampling_weights, CLUSTER: spec.cluster, STRATUM: spec.strata}
+    for key, name in typed.items():
+        if name and not constant_within_sets(rows, [key]):
+            raise InputError(
+                f"{name!r} differs within a set of {group!r}, but a choice is sampled whole. If "
+                f"sets are numbered within it, add it to `group`."
+            )
 
 
 def _open_wide(
@@ -66,7 +85,7 @@ def _open_wide(
     if formulas.has_dot(formula):
         raise InputError("With `alternatives`, the formula must name its features, not use `.`.")
     used = formulas.usage(formula)
-    names = [*used.columns, *filter(None, [spec.available, spec.weights])]
+    names = [*used.columns, *filter(None, [spec.available]), *spec.roles]
     reader = open_data(spec, sources, [outcome, *wide_choices.header_names(spec, names)])
     marks = wide_choices.chosen_marks(reader, spec, outcome)
     notices = wide_choices.filled_in(reader.table, spec, used.columns)
@@ -99,8 +118,9 @@ def _usable_sets(rows: pd.DataFrame, outcome: str, group: str) -> tuple[pd.DataF
     sets, gaps = Sets(rows[SET].to_numpy()), rows.isna()
     has_gap = sets.totals(gaps.any(axis=1).to_numpy(), np.logical_or)
     reasons = {
-        f"{listing(rows.columns[gaps.any()])} is missing": has_gap,
+        f"{listing(spoken(rows.columns[gaps.any()]))} is missing": has_gap,
         "nothing was chosen": sets.totals(rows[outcome].to_numpy()) == 0,
+        "the sampling weight is 0": sets.totals(weights_of(rows)) == 0,
         "there is only one alternative": np.repeat(sets.sizes, sets.sizes) == 1,
     }
     keep, blamed = without_faults(reasons, len(rows))

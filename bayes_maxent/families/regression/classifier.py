@@ -11,7 +11,8 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import as_labels, label, match_label
-from bayes_maxent.data.observations import COUNT, Faults, individuals
+from bayes_maxent.data.observations import Faults, representative
+from bayes_maxent.data.study import CLUSTER, COUNT, clusters_of, masses, weights_of
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Response, Statistics, whole_data
 from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled, outputs_by
@@ -59,19 +60,29 @@ def utilities(features: Array, coefficients: Array) -> Array:
     return eta.reshape(-1, 1 + others, draws)
 
 
-def calibration_table(observed: Array, predicted: Array, totals: Array) -> pd.DataFrame:
+def calibration_table(
+    observed: Array, predicted: Array, trials: Array, rows: pd.DataFrame
+) -> pd.DataFrame:
     """Observed shares in ten equal bins of predicted probability, and where 90% should fall."""
     from scipy.stats import binom
 
+    weights = weights_of(rows)
+    observed, totals = observed * weights, trials * weights
     order = np.argsort(predicted, kind="stable")
     ranks = (np.cumsum(totals[order]) - totals[order]) / totals.sum()
     cuts = np.unique(
         predicted[order][np.searchsorted(ranks, np.arange(1, 10) / 10).clip(0, len(order) - 1)]
     )
-    bins = np.searchsorted(cuts, predicted, side="right")
+    bins = np.unique(np.searchsorted(cuts, predicted, side="right"), return_inverse=True)[1]
     n, hits, expected = (np.bincount(bins, w) for w in (totals, observed, predicted * totals))
-    n, hits, expected = n[n > 0], hits[n > 0], expected[n > 0]
-    lower, upper = binom.interval(0.9, np.rint(n), np.clip(expected / n, 0, 1)) / n
+    # Unequal weights, and residuals that agree within a cluster, make a bin worth fewer rows.
+    worth = n**2 / np.bincount(bins, totals * weights)
+    if CLUSTER in rows:
+        residuals = pd.Series(observed - totals * (hits / n)[bins])
+        squares = (residuals.groupby([bins, clusters_of(rows)[0]]).sum() ** 2).groupby(level=0)
+        worth = np.fmin(worth, (hits * (n - hits) / squares.sum()).where(hits * (n - hits) > 0))
+    worth = np.rint(np.asarray(worth)).clip(1)
+    lower, upper = binom.interval(0.9, worth, np.clip(expected / n, 0, 1)) / worth
     return pd.DataFrame(
         {"n": n, "predicted": expected / n, "observed": hits / n, "lower": lower, "upper": upper}
     )
@@ -170,7 +181,7 @@ class Classifier(Regression):
         if self.levels(name):
             return turns
         low, high = self.sample[name].quantile([0.025, 0.975])
-        rows, values = individuals(self.rows, 100), np.linspace(low, high, 60)
+        rows, values = representative(self.rows, 100), np.linspace(low, high, 60)
         swept = rows.iloc[np.tile(np.arange(len(rows)), len(values))].reset_index(drop=True)
         features = self.matrix(self.setting(swept, name, values.repeat(len(rows))))
         shares = self.shares(utilities(features, self.coefficients(estimates.centre[None])))
@@ -211,7 +222,7 @@ class Classifier(Regression):
         self, rows: pd.DataFrame, features: Array, lams: Array
     ) -> Callable[[Contrast], Array]:
         """A function from a contrast to its mean change in probability, as (classes, draws)."""
-        coefficients, counts = self.coefficients(lams), rows[COUNT].to_numpy()
+        coefficients, counts = self.coefficients(lams), masses(rows)
         eta = utilities(features, coefficients)
 
         def mean_change(contrast: Contrast) -> Array:
@@ -250,9 +261,8 @@ class Classifier(Regression):
         )
         counts, tables = self.rows[COUNT].to_numpy(), []
         for name, predicted in zip(self.shown, shares.T, strict=True):
-            table = calibration_table(
-                counts * (self.codes == self.classes.index(name)), predicted, counts
-            )
+            observed = counts * (self.codes == self.classes.index(name))
+            table = calibration_table(observed, predicted, counts, self.rows)
             tables.append(labelled(table, response=f"{self.outcome} = {name}"))
         return pd.concat(tables, ignore_index=True)
 
@@ -266,12 +276,11 @@ class Classifier(Regression):
         )
         coefficients = self.coefficients(estimates.thinned(1000).draws)
 
-        def shares(part: slice, draws: slice) -> Array:
+        def shares(part: Array, draws: slice) -> Array:
             return softmax(utilities(self.features[part], coefficients[draws]), axis=1)
 
-        counts = self.rows[COUNT].to_numpy()
         return expectations.by_both_claims(
-            values, self.codes, counts, self.classes, shares, len(coefficients), estimates.prob
+            values, self.codes, self.rows, self.classes, shares, len(coefficients), estimates.prob
         )
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.study import bootstrap_masses, clusters_of, variables_of
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.estimates import interval, labelled
 from bayes_maxent.terms import formulas
@@ -32,7 +33,7 @@ def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> p
         if name not in rows:
             raise InputError(
                 f"Expectations can use the model's own variables, not {name!r}. "
-                f"{suggestion(name, list(rows)[:-1])}"
+                f"{suggestion(name, variables_of(rows))}"
             )
     design = Design.learn(f"0 + {formula}", rows)
     shown = design.names[: len(design.names) - len(outer)] + outer
@@ -42,9 +43,9 @@ def evaluate(formula: str | None, variables: list[str], rows: pd.DataFrame) -> p
 def by_both_claims(
     h: pd.DataFrame,
     codes: Array,
-    counts: Array,
+    rows: pd.DataFrame,
     classes: list[str],
-    shares: Callable[[slice, slice], Array],
+    shares: Callable[[Array, slice], Array],
     draws: int,
     prob: float,
 ) -> pd.DataFrame:
@@ -56,17 +57,22 @@ def by_both_claims(
     values = np.column_stack([np.ones(len(h)), h])
     draws = min(draws, max(200, 50_000_000 // len(h)))
 
-    def sums(part: slice) -> Array:
-        weights = np.random.default_rng(part.start).gamma(
-            counts[part, None], size=(len(counts[part]), draws)
-        )
+    # Rows are taken a few whole clusters at a time.
+    numbers = clusters_of(rows)[0]
+    order = np.argsort(numbers, kind="stable")
+    starts = np.searchsorted(numbers[order], np.arange(numbers.max() + 2))
+
+    def sums(clusters: slice) -> Array:
+        part = order[starts[clusters.start] : starts[min(clusters.stop, len(starts) - 1)]]
+        weights = bootstrap_masses(rows.iloc[part], draws, np.random.default_rng(clusters.start))
         own = (codes[part, None] == np.arange(len(classes)))[:, :, None]
         claims = (own, shares(part, slice(draws)))
         return np.array(
             [np.tensordot(values[part].T, claim * weights[:, None], 1) for claim in claims]
         )
 
-    totals = sum(threaded(sums, slices(len(h), draws * len(classes), 500_000)), np.zeros(1))
+    parts = slices(len(starts) - 1, draws * len(classes) * len(h) // (len(starts) - 1), 500_000)
+    totals = sum(threaded(sums, parts), np.zeros(1))
     # An event that a class has never shown would get an interval of no width: add Jeffreys' prior.
     halves = np.random.default_rng(0).gamma(0.5, size=(2, h.shape[1], len(classes), draws))
     halves *= np.array([is_two_valued(column) for column in values.T[1:]])[:, None, None]

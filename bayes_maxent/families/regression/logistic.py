@@ -11,7 +11,8 @@ from scipy.special import log_expit, log_softmax
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.data.observations import COUNT, complete, read_rows
+from bayes_maxent.data.observations import complete, read_rows
+from bayes_maxent.data.study import COUNT, masses, weights_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Outcome, Prepared, Simulator, Units, template_of
@@ -64,11 +65,11 @@ class Logistic(Classifier):
             )
         scaled, offset = Scaled.of(design, rows, spec), design.offset(rows)
         family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design)
-        counts = family._counts
+        counts = family._counts * weights_of(rows)[:, None]
         coordinates = _for_classes(scaled.coordinates, classes)
         if design.offsets:
             likelihood = Softmax.of_classes(scaled.features, counts, offset)
-            shift = float(np.average(offset, weights=rows[COUNT]))
+            shift = float(np.average(offset, weights=masses(rows)))
             coordinates = replace(coordinates, intercept_mean=0 - shift)
         else:
             likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
@@ -100,6 +101,7 @@ class Logistic(Classifier):
         else:
             weights = observations.by_class(lam, self.classes)
             observations.multinomial(name, self.linear_predictor(rows, weights, add), counts)
+        observations.weigh(weights_of(rows))
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -133,7 +135,7 @@ class Logistic(Classifier):
 
     def units(self) -> Units:
         outcome = Outcome("classes given features", [self.outcome])
-        return Units(outcome, self.rows[COUNT].to_numpy(), self._log_likelihood, self._response)
+        return Units(outcome, self.rows, self._log_likelihood, self._response)
 
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
         coefficients = self.coefficients(lams)
@@ -166,7 +168,7 @@ class Logistic(Classifier):
         """The balance equations: observed minus fitted feature sums in each class, over n."""
         estimates = estimates.thinned(max(100, 10**9 // self.features.size // len(self.classes)))
         coefficients = self.coefficients(estimates.stack)
-        shares = self.rows[COUNT].to_numpy() / (self.n or 1)
+        shares = masses(self.rows) / (self.n or 1)
 
         def sums(part: slice) -> Array:
             observed = np.eye(len(self.classes))[self.codes[part], :, None]

@@ -11,14 +11,8 @@ import pandas as pd
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.headers import folded
 from bayes_maxent.data.numbers import plain_numbers
-from bayes_maxent.data.observations import (
-    COUNT,
-    complete,
-    open_data,
-    read_counts,
-    read_rows,
-    subset,
-)
+from bayes_maxent.data.observations import complete, open_data, read_rows, subset
+from bayes_maxent.data.study import CLUSTER, COUNT, read_counts
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError
 from bayes_maxent.spec import FormulaSpec
@@ -45,7 +39,7 @@ def open_formula(
     if formulas.has_dot(features):
         for name in named:
             reader.table.column(name)  # a misspelled `- id` would leave id in
-        taken = [*outcomes, *roles, *not_features(reader.table), spec.weights or ""]
+        taken = [*outcomes, *roles, *not_features(reader.table), *spec.roles]
         names = [name for name in reader.table.names if folded(name) not in map(folded, taken)]
         features = formulas.expand_dot(features, names)
     used = formulas.usage(features)
@@ -123,6 +117,8 @@ def read_counted(
     rows, notices = complete(rows.assign(**{outcome: np.arange(len(rows))}))
     if not rows.index.is_unique:
         rows = rows.reset_index(drop=True)
+    if not (spec.cluster or spec.weights):  # the trials of one row need not be independent
+        rows[CLUSTER] = np.arange(len(rows), dtype=float)
     own = counts[rows[outcome]]
     counted = own * rows[[COUNT]].to_numpy() / own.sum(axis=1, keepdims=True)
     places, codes = np.nonzero(counted)

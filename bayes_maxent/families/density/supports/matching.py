@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.observations import COUNT, individuals
+from bayes_maxent.data.observations import individuals
+from bayes_maxent.data.study import masses
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.families.density.supports.base import Support
 from bayes_maxent.families.density.supports.unbounded import Unbounded
@@ -31,7 +32,7 @@ class Sample:
 
     @classmethod
     def of(cls, design: Design, rows: pd.DataFrame, subject: str = "these data") -> "Sample":
-        spread = Spread.of(design.finite_matrix(rows), rows[COUNT].to_numpy())
+        spread = Spread.of(design.finite_matrix(rows), masses(rows))
         return cls(spread.centre, rows, spread, subject)
 
 
