@@ -1,20 +1,24 @@
-"""Do 90% intervals cover? python -m benchmarks.coverage [pairwise|presence|covariates]."""
+"""Do 90% intervals cover? python -m benchmarks.coverage [STUDY ...]."""
 
 import argparse
 import os
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logsumexp
+from scipy.special import logsumexp
 
 import bayes_maxent as bm
 from bayes_maxent.arrays import CORES_VARIABLE
-from benchmarks.workloads import predictors, species
+from benchmarks import designs
+from benchmarks.workloads import species
 
+MODELS = Path(__file__).parents[1] / "models"
 # Shorter chains than the default: a coverage needs many fits, not precise ones.
 SAMPLER = {"chains": 2, "draws": 500, "retries": 0}
 
@@ -22,10 +26,13 @@ SAMPLER = {"chains": 2, "draws": 500, "retries": 0}
 def ising_truth(kind: str, size: int, rng: np.random.Generator) -> pd.Series:
     """Plus-minus couplings with SD 0.05 (weak), or 0.35 at N = 10 and falling as 1/√N (strong).
 
-    Sparse has weak couplings, and fields that make 5% of units active.
+    Few has one in ten of ±0.4 among weak ones. Sparse has weak couplings, and fields that make 5%
+    of units active.
     """
     sd = 0.35 * (10 / size) ** 0.5 if kind == "strong" else 0.05
     upper = np.triu(rng.normal(0, sd, (size, size)), 1)
+    if kind == "few":
+        upper += np.triu(rng.choice([-0.4, 0, 0.4], upper.shape, p=[0.05, 0.9, 0.05]), 1)
     fields = rng.normal(0, 0.2, size)
     if kind == "sparse":
         fields = np.arctanh(-0.9) + 0.9 * (upper + upper.T).sum(axis=1)
@@ -40,9 +47,13 @@ def pairwise(likelihood: str, size: int, kind: str, rows: int, seed: int) -> dic
     model = bm.Pairwise(likelihood=likelihood, sampler=SAMPLER)
     fit = model.fit(frame := model.simulate(truth, rows, seed=seed))
     summary = fit.summary()
+    covered = truth.between(summary["lower"], summary["upper"])
     found = {
-        "couplings": truth.between(summary["lower"], summary["upper"]).filter(like="J[").mean()
+        "couplings": covered.filter(like="J[").mean(),
+        "fields": covered.filter(like="h[").mean(),
     }
+    if kind == "few":
+        found["the strong couplings"] = covered[truth.abs() > 0.25].filter(like="J[").mean()
     if likelihood == "exact":
         log_z, means = fit.family.network.normalizer(truth.to_numpy())
         entropy = fit.quantity("entropy").iloc[0]
@@ -60,41 +71,102 @@ def presence(presences: int, background: int, variables: int, seed: int) -> dict
     return {"sites": truth[:2000].between(predicted["lower"], predicted["upper"]).mean()}
 
 
-def covariates(rows: int, columns: int, strong: int, prior: str, seed: int) -> dict[str, float]:
-    """Slopes of total size 1.5, spread over all columns or over only the `strong` first ones."""
-    rng = np.random.default_rng(seed)
-    frame, truth = predictors(rows, columns, rng, r=0), rng.normal(0, 1.5 / columns**0.5, columns)
-    if strong < columns:
-        truth = (np.arange(columns) < strong) * 1.5 / strong**0.5
-    model = bm.Logistic(
-        "y ~ .", prior={"family": None if prior == "default" else prior}, sampler=SAMPLER
-    )
-    summary = model.fit(frame.assign(y=rng.random(rows) < expit(frame @ truth))).summary()[1:]
+def _scored(case: designs.Case, **keys: object) -> dict[str, float]:
+    """A data set that is refused, such as one with a single class, has no interval to score."""
+    try:
+        fit = case.model(sampler=SAMPLER, **keys).fit(case.rows)
+    except bm.InputError:
+        return {"refused": 1}
+    found, truth = fit.summary().loc[case.truth.index], case.truth
+    reach = 1.645 * found["ml_se"]
     return {
-        "non-zero slopes": ((summary["lower"] <= truth) & (truth <= summary["upper"]))[
-            :strong
-        ].mean()
+        "covered": truth.between(found["lower"], found["upper"]).mean(),
+        "width": (found["upper"] - found["lower"]).median(),
+        "ML covered": ((truth - found["ml"]).abs() < reach).mean() if fit.ml.exists else np.nan,
+        "ML width": 2 * reach.median() if fit.ml.exists else np.nan,
+        "flagged": bool(fit.caveat),
+        "refused": 0,
     }
+
+
+def regression(kind: str, design: str, rows: int, seed: int, prior: str = "") -> dict[str, float]:
+    case = getattr(designs, kind)(design, rows, np.random.default_rng(seed))
+    return _scored(case, prior={"family": prior or None})
+
+
+def clusters(kind: str, count: int, seed: int) -> dict[str, float]:
+    return _scored(designs.clustered(kind, count, np.random.default_rng(seed)))
+
+
+@cache
+def _population(name: str) -> tuple[bm.Model, pd.DataFrame, pd.Series]:
+    """An example's table, and the values that its model has there."""
+    spec = bm.Model.from_file(MODELS / f"{name}.yaml").spec
+    rows = pd.read_csv(MODELS / str(spec.data))
+    model = bm.Model(**spec.model_dump(exclude={"data"}) | {"sampler": SAMPLER})
+    return model, rows, model.fit(rows).summary()["ml"]
+
+
+def resampled(example: str, size: int, seed: int, by: str = "") -> dict[str, float]:
+    """Rows, or the groups `by` a column, drawn with replacement. The printed interval counts."""
+    model, rows, truth = _population(example)
+    members = list(rows.groupby(by or rows.index).indices.values())
+    drawn = [members[i] for i in np.random.default_rng(seed).integers(len(members), size=size)]
+    sample = rows.iloc[np.concatenate(drawn)]
+    if by:
+        sample = sample.assign(**{by: np.arange(size).repeat(list(map(len, drawn)))})
+    fit = model.fit(sample)
+    found = fit.robust.summary().reindex(truth.index)
+    covered = truth.between(found["lower"], found["upper"]).mean()
+    return {"covered": covered, "flagged": bool(fit.caveat)}
+
+
+GRID = {
+    "binary": {
+        "plain": [40, 5000],
+        "skewed": [60, 1000],
+        "very skewed": [50],
+        "collinear": [60, 1000],
+        "heavy-tailed": [40, 1000],
+        "rare events": [200, 2000],
+        "near separation": [40, 300],
+        "3 of 8": [40, 100],
+        "3 of 50": [200, 800],
+        "14 weak": [100],
+        "50 weak": [200],
+        "large factor": [600],
+    },
+    "multinomial": {"skewed": [60], "collinear": [60], "near separation": [60], "3 of 8": [100]},
+    "choice": {"skewed": [60], "collinear": [60], "near separation": [60], "3 of 50": [200]},
+}
 
 
 def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
     """Settings, and how many data sets each gets."""
     if study == "pairwise":
-        for (likelihood, size), kind in product(
-            [("exact", 12), ("pseudo", 12), ("pseudo", 50)], ["weak", "strong", "sparse"]
-        ):
-            yield (
-                {"likelihood": likelihood, "size": size, "kind": kind, "rows": 1000},
-                100 if size == 12 else 3,
-            )
+        networks = [("exact", 12), ("pseudo", 12), ("pseudo", 50)]
+        for (likelihood, size), kind in product(networks, ["weak", "strong", "few", "sparse"]):
+            settings = {"likelihood": likelihood, "size": size, "kind": kind, "rows": 1000}
+            yield settings, 40 if size == 12 else 2
     elif study == "presence":
         for presences, background, variables in ((50, 1000, 4), (200, 2000, 4), (300, 5000, 8)):
             yield {"presences": presences, "background": background, "variables": variables}, 12
+    elif study == "regression":
+        for kind, own in GRID.items():
+            for design, rows in ((name, n) for name, sizes in own.items() for n in sizes):
+                count = 40 if "weak" in design else 100 if "50" in design else 300
+                yield {"kind": kind, "design": design, "rows": rows}, count
+        for design, prior in (("50 weak", "learned"), ("3 of 50", "horseshoe")):
+            yield {"kind": "binary", "design": design, "rows": 200, "prior": prior}, 40
+    elif study == "clusters":
+        for kind, count in product(["equal", "unequal", "few treated", "survey"], [20, 60]):
+            yield {"kind": kind, "count": count}, 200
     else:
-        spread = [(200, 50, 50), (1100, 40, 40), (200, 14, 14), (900, 14, 14), (100, 8, 8)]
-        few = [(200, 50, 3), (800, 50, 3), (2200, 40, 3), (200, 14, 3), (900, 14, 3), (100, 8, 3)]
-        for (rows, columns, strong), prior in product(spread + few, ["default", "normal"]):
-            yield {"rows": rows, "columns": columns, "strong": strong, "prior": prior}, 100
+        yield {"example": "wells", "size": 300}, 200
+        yield {"example": "penguins", "size": 150}, 100
+        yield {"example": "travel_mode", "size": 210, "by": "traveller"}, 200
+        yield {"example": "faithful_degree4", "size": 272}, 200
+        yield {"example": "verbal_aggression", "size": 316}, 20
 
 
 def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:
@@ -103,7 +175,7 @@ def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:
     return STUDIES[job[0]](**job[1], seed=job[2])
 
 
-STUDIES = {study.__name__: study for study in (pairwise, presence, covariates)}
+STUDIES = {study.__name__: study for study in (regression, clusters, resampled, pairwise, presence)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -112,8 +184,15 @@ if __name__ == "__main__":
         for name in parser.parse_args().studies:
             for settings, count in cells(name):
                 runs = pd.DataFrame(
-                    pool.map(_replicate, [(name, settings, seed) for seed in range(count)]),
+                    pool.map(
+                        _replicate, [(name, settings, seed) for seed in range(count)], chunksize=2
+                    ),
                     dtype=float,
                 )
-                figures = (f"{key} {runs[key].mean():.1%} ± {runs[key].sem():.1%}" for key in runs)
+                figures = (
+                    f"{key} {own.median():.3g}"
+                    if "width" in str(key)
+                    else f"{key} {own.mean():.1%} ± {own.sem():.1%}"
+                    for key, own in runs.items()
+                )
                 print(name, settings, f"{count} data sets:", ", ".join(figures), flush=True)

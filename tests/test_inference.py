@@ -170,7 +170,8 @@ def test_reduced_precision_gives_the_double_precision_posterior(kind, rng, monke
         "nearly collinear": {"z": x + 1e-5 * z},
         "heavily weighted": {"w": 10**9},
     }
-    model, frame = bm.Logistic("y ~ x + z", weights="w"), frame.assign(**changes[kind])
+    model = bm.Logistic("y ~ x + z", weights="w", counts=True, prior={"family": "normal"})
+    frame = frame.assign(**changes[kind])
     fit = model.fit(frame)
     monkeypatch.setattr(
         "bayes_maxent.likelihoods.softmax.Softmax.single_precision", lambda self: self

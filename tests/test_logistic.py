@@ -7,7 +7,7 @@ from conftest import POINT, assert_posterior, data, example, grid_moments, inter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit, logit, softmax
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import bayes_maxent as bm
@@ -86,7 +86,7 @@ def test_separated_posterior_matches_quadrature():
         prior = ((lam[:, 0] + lam[:, 1] * x.mean()) / 10) ** 2 + (lam[:, 1] * x.std() / 2.5) ** 2
         return log_expit((lam[:, :1] + lam[:, 1:] * x) * (2 * y - 1)).sum(axis=1) - prior / 2
 
-    fit = bm.Logistic("y ~ x").fit(pd.DataFrame({"x": x, "y": y}))
+    fit = bm.Logistic("y ~ x", prior={"family": "normal"}).fit(pd.DataFrame({"x": x, "y": y}))
     assert_posterior(
         fit, *grid_moments(log_posterior, np.linspace(-14, 14, 400), np.linspace(-3, 10, 400))
     )
@@ -141,13 +141,47 @@ def test_one_wild_value_does_not_let_the_prior_flatten_a_slope(wells):
     assert abs(row["map"] - row["ml"]) < 0.05 * row["ml_se"]
 
 
-def test_many_covariates_for_the_rows_are_shrunk_but_a_strong_one_is_not(rng):
-    frame = pd.DataFrame(rng.normal(size=(600, 50))).add_prefix("x")
-    frame["y"] = rng.random(600) < expit(2 * frame.x0)
-    summary = bm.Logistic("y ~ .", sampler=POINT).fit(frame).summary()
-    alone = bm.Logistic("y ~ x0", sampler=POINT).fit(frame).summary().loc["x0"]
-    assert abs(summary.loc["x0", "map"] - alone["ml"]) < alone["ml_se"]
-    assert summary["map"][2:].std() < 0.9 * summary["ml"][2:].std()
+def test_many_covariates_do_not_inflate_the_posterior_of_a_strong_one(rng):
+    gaps = []
+    for _ in range(6):
+        frame = pd.DataFrame(rng.normal(size=(300, 50))).add_prefix("x")
+        frame["y"] = rng.random(300) < expit(2 * frame.x0)
+        row = bm.Logistic("y ~ .").fit(frame).summary().loc["x0"]
+        gaps.append((row[["mean", "ml"]].astype(float) - 2) / row["sd"])
+    posterior, ml = np.mean(gaps, axis=0)
+    assert abs(posterior) < 1 < ml
+
+
+@pytest.mark.parametrize("counts", [[3, 9], [0, 12], [40, 2]])
+def test_the_default_adds_to_each_cell_what_the_information_to_its_power_would(counts):
+    """Three cells, each with a coefficient: det(I)^a adds a to every count, and a = 5/6."""
+    table = pd.DataFrame({"g": list("abc"), "hits": [counts[0], 5, 1], "misses": [counts[1], 4, 7]})
+    estimated = bm.Logistic("cbind(hits, misses) ~ 0 + g")._estimated(table)
+    shares = ((table["hits"] + 0.5) / (table["hits"] + table["misses"] + 1)).to_numpy()  # Firth's
+    prior, steps = estimated.modes.prior, 1e-5 * np.eye(3)
+    up, down = (
+        prior.log_density(np.linalg.solve(prior.to_user, (logit(shares) + own).T).T)
+        for own in (steps, -steps)
+    )
+    np.testing.assert_allclose((up - down) / 2e-5, 5 / 6 * (1 - 2 * shares), atol=0.05)
+
+
+@pytest.mark.parametrize("kind", ["skewed", "collinear"])
+def test_the_default_leaves_a_slope_whose_information_lies_in_a_corner_of_its_range(kind, rng):
+    z = rng.uniform(0, 365, 80)
+    x = np.exp(3 * rng.normal(size=80)) if kind == "skewed" else z + rng.exponential(3, 80)
+    frame = pd.DataFrame({"x": x, "z": z})
+    frame["y"] = rng.random(80) < expit(0.4 * (x - z * (kind == "collinear")) - 1)
+    row = bm.Logistic("y ~ x + z").fit(frame).summary().loc["x"]
+    assert abs(row["mean"] - row["ml"]) < 0.7 * row["ml_se"]
+    assert row["sd"] == pytest.approx(row["ml_se"], rel=0.3)
+
+
+def test_more_coefficients_than_rows_have_a_posterior(rng):
+    frame = pd.DataFrame(rng.normal(size=(30, 60))).add_prefix("x")
+    fit = bm.Logistic("y ~ .").fit(frame.assign(y=frame.x0 > 0))
+    assert fit.ok
+    assert fit.summary()["mean"].abs().idxmax() == "x0"
 
 
 def test_an_indicator_has_the_same_prior_as_a_number_or_a_label():

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from conftest import POINT, data, example
+from conftest import POINT, data
 from scipy import stats
 from scipy.special import softmax
 
@@ -89,9 +89,9 @@ def test_missing_ml_is_named_where_every_two_by_two_table_is_full(rng):
 
 
 def test_tempered_pseudo_likelihood_is_about_as_wide_as_the_exact_posterior():
-    exact = example("verbal_aggression")
-    pseudo = bm.Pairwise(likelihood="pseudo", prior={"family": "normal"}).fit(
-        data("verbal_aggression")
+    exact, pseudo = (
+        bm.Pairwise(likelihood=kind, prior={"family": "normal"}).fit(data("verbal_aggression"))
+        for kind in ("exact", "pseudo")
     )
     assert (pseudo.summary()["sd"] / exact.summary()["sd"]).filter(
         like="J["
@@ -153,3 +153,12 @@ def test_item_edges_recover_a_linear_by_linear_association(coding, low):
     assert "item_edges" not in bm.Pairwise(weights="n", sampler=POINT).fit(named).quantities
     with pytest.raises(bm.InputError, match="no option 'limit'"):
         fit.quantity("edges", limit=1)
+
+
+def test_the_fields_of_a_sparse_network_are_not_biased(rng):
+    model, gaps = bm.Pairwise(), []
+    for _ in range(4):
+        frame = pd.DataFrame(1 * (rng.random((1000, 10)) < 0.05)).add_prefix("v")
+        fields = model.fit(frame).summary().filter(like="h[", axis=0)
+        gaps.append((fields["mean"] - np.arctanh(-0.9)) / fields["sd"])
+    assert abs(np.mean(gaps)) < 0.8

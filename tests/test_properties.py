@@ -164,14 +164,13 @@ def test_extreme_predictors_do_not_overflow(kind, z, x):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_crowded_model_does_not_depend_on_labels_either(classes, rng):
+def test_a_large_factor_does_not_depend_on_labels_either(classes, rng):
     group = rng.integers(14, size=300)
     y = (np.outer(group == 0, np.arange(classes)) * 2 + rng.gumbel(size=(300, classes))).argmax(1)
     shares = []
     for names, reference in ((np.arange(14), 0), (rng.permutation(14), classes - 1)):
         frame = pd.DataFrame({"g": [f"g{name:02}" for name in names[group]], "y": y})
         fit = bm.Logistic("y ~ g", reference=reference, sampler=POINT).fit(frame)
-        assert fit.record.prior.startswith("Student-t")
         predicted = fit.predict(frame)
         shares.append(predicted["map[0]"] if classes > 2 else abs(1 - reference - predicted["map"]))
     np.testing.assert_allclose(*shares, atol=1e-4)

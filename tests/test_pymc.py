@@ -218,7 +218,7 @@ def test_it_reads_like_a_model_that_a_user_wrote_and_takes_new_data(wells):
         "switch ~ arsenic + distance", priors={"arsenic": {"mean": 0.3, "scale": 0.1}}
     )
     fit, model = built.fit(wells), built.to_pymc(wells)
-    assert [v.name for v in model.free_RVs] == ["Intercept_scaled", "arsenic", "distance_scaled"]
+    assert [v.name for v in model.free_RVs] == ["arsenic", "direction", "size"]
     assert pm.logp(model["arsenic"], 0.4).eval() == pytest.approx(stats.norm(0.3, 0.1).logpdf(0.4))
     with model:
         tree = pm.sample(

@@ -135,7 +135,7 @@ def test_predictive_checks_allow_for_clusters(rng):
 
 REFUSED = {
     "too few to estimate": ("y ~ x", {"cluster": "treated"}),
-    "needs 1[23]": ("y ~ poly(x, 12)", {"cluster": "region", "prior": {"family": "normal"}}),
+    "needs 1[0-3]": ("y ~ poly(x, 12)", {"cluster": "region", "prior": {"family": "normal"}}),
     "comes from one cluster": ("y ~ x + I(person == 7)", {"cluster": "person"}),
     "`sampling_weights: w`.$": ("y ~ x", {"weights": "w"}),
     "600 rows into .* `counts: true`": ("y ~ x", {"weights": "rounded"}),

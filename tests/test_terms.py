@@ -19,7 +19,7 @@ def test_an_offset_is_statsmodels_in_the_fit_the_predictions_and_the_effects(wel
     expected = sm.Logit(y, sm.add_constant(wells.arsenic), offset=offset).fit([-30, 0], disp=0)
     fit = bm.Logistic("switch ~ arsenic + offset(30 - distance / 100)", sampler=POINT).fit(wells)
     np.testing.assert_allclose(fit.summary()["ml"], expected.params, rtol=1e-6)
-    np.testing.assert_allclose(fit.summary()["map"], expected.params, atol=1e-3)
+    np.testing.assert_allclose(fit.summary()["map"], expected.params, atol=expected.bse.min() / 20)
     shares = fit.predict(wells)["ml"]
     np.testing.assert_allclose(shares, expected.predict(), rtol=1e-6)
     slope = fit.quantity("marginal_effects", variables="distance")["ml"].item()
@@ -146,7 +146,7 @@ def test_a_prior_on_one_coefficient_matches_quadrature(family, prior, wells):
         )
 
     stated = {"arsenic": {"family": family, "mean": 0.8, "scale": 0.1}}
-    fit = bm.Logistic("switch ~ arsenic", priors=stated).fit(table)
+    fit = bm.Logistic("switch ~ arsenic", prior={"family": "normal"}, priors=stated).fit(table)
     assert_posterior(
         fit, *grid_moments(log_posterior, np.linspace(-3, 3, 300), np.linspace(-0.6, 2, 400))
     )

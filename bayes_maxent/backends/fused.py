@@ -41,6 +41,7 @@ def _arrays(whitened: Whitened) -> dict[str, Array]:
         "order": prior.order,
     }
     for part in prior.parts:
+        assert f"{part.name}_places" not in arrays, "a prior has one part for each family"
         arrays |= {f"{part.name}_{field}": values for field, values in vars(part).items()}
     for i, factor in enumerate(whitened.likelihood.factors()):
         arrays |= {f"data_{i}_{j}": array for j, array in enumerate(factor.arrays)}

@@ -48,16 +48,19 @@ def stated_prior(modes: Modes, parameters: Sequence[Parameter]) -> Any:
     is_square = to_user.shape[0] == to_user.shape[1]
     is_own = (abs(to_user - sparse.eye_array(*to_user.shape)).sum(axis=1) == 0) & is_square
     labels = np.array([parameter.label for parameter in parameters])
-    pieces, places, scaled = [], [], {}
+    pieces, places, scaled, is_mixed = [], [], {}, prior.variables != prior.terms
     for part in prior.parts:
         sds = _hyperparameters(part, prior) if isinstance(part, Hierarchical) else None
-        for term, own in _variables(part, prior.terms[part.places]):
+        for term, own in _variables(part, prior.variables[part.places]):
             piece = part.take(own)
-            is_plain = sds is None and is_own[piece.places].all()
-            name, dims = free_name(term if is_plain else f"{term}_scaled"), None
+            is_plain, is_joint = (
+                sds is None and is_own[piece.places].all(),
+                is_mixed[piece.places[0]],
+            )
+            name, dims = free_name(term if is_plain or is_joint else f"{term}_scaled"), None
             if len(own) > 1:
-                dims = (free_name(re.sub(r"\W+", "_", f"{term} dim")),)  # nutpie splits at commas
-                model.add_coord(*dims, labels[piece.places] if is_square else range(len(own)))
+                is_labelled = is_square and not is_joint
+                dims = _dims(term, labels[piece.places] if is_labelled else np.arange(len(own)))
             # A learned scale multiplies a standard normal, which spares the sampler a funnel.
             mean, scale = (
                 (piece.mean, piece.scale) if sds is None else (0 * piece.mean, 0 * piece.mean + 1)
@@ -73,13 +76,22 @@ def stated_prior(modes: Modes, parameters: Sequence[Parameter]) -> Any:
             variable = pt.atleast_1d(model.register_rv(distribution, name, dims=dims))
             pieces.append(variable if sds is None else piece.mean + sds[own] * variable)
             places.append(piece.places)
-            if is_square and not is_plain:
+            if is_square and not (is_plain or is_joint):
                 scaled[term] = piece.places if dims else piece.places[0], dims
     u = pm.Deterministic("u", pt.concatenate(pieces)[np.argsort(np.concatenate(places))])
     lam = pm.Deterministic("lam", _times(to_user, u), dims="parameter")
+    for term in list(dict.fromkeys(prior.terms[is_mixed]))[:_MOST_TERMS]:
+        own = np.flatnonzero(prior.terms == term)
+        scaled[term] = (own, _dims(term, labels[own])) if len(own) > 1 else (own[0], None)
     for term, (own, dims) in scaled.items():
         pm.Deterministic(free_name(term), lam[own], dims=dims)
     return lam
+
+
+def _dims(term: str, labels: Array) -> tuple[str]:
+    name = free_name(re.sub(r"\W+", "_", f"{term} dim"))  # nutpie splits names at commas
+    pm.modelcontext(None).add_coord(name, labels)
+    return (name,)
 
 
 def _hyperparameters(part: Hierarchical, prior: Prior) -> Any:

@@ -1,4 +1,4 @@
-"""Where the default prior adapts, so that it stays weak and its intervals cover."""
+"""Where the default prior adapts to the data, so that its intervals cover."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,70 +7,80 @@ from functools import partial
 import numpy as np
 
 from bayes_maxent.errors import counted
-from bayes_maxent.inference.modes import empirical_bayes
+from bayes_maxent.inference.matching_prior import block_means, matched
+from bayes_maxent.inference.modes import empirical_bayes, posterior_mode
 from bayes_maxent.inference.newton import Optimum
-from bayes_maxent.inference.problem import Problem
+from bayes_maxent.inference.problem import LogPosterior, Problem
 from bayes_maxent.priors.coordinates import Parameter
-from bayes_maxent.priors.families import Normal
+from bayes_maxent.priors.families import StudentT
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.priors.stating import build_prior
 from bayes_maxent.spec import PriorSpec, Spec
 
-_FAR = 1.5  # prior SDs
-
-
-def balanced_size(counts: np.ndarray) -> float:
-    """The number of evenly split binary outcomes that tell as much as these class counts."""
-    return float(2 * (counts.sum() - counts @ counts / counts.sum()) / (len(counts) - 1))
-
-
-def crowds_regression(slopes: int, size: float) -> bool:
-    """A wide prior inflates a slope of 2 by about slopes / √size posterior SDs."""
-    return slopes >= 10 and slopes > 0.5 * size**0.5
-
-
-def crowds_network(neighbours: int, size: float) -> bool:
-    """Single couplings are smaller than slopes, so their inflation matters later."""
-    return neighbours >= 15 and size < 25 * neighbours
+_WEAK = 30  # times the usual scale: where ML does not exist, that mode stands in for it
+_MATCHING = (
+    "the matching prior, a normal worth one observation with a Student-t on the coefficients' "
+    "overall size"
+)
 
 
 def choose_prior(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) -> Prior:
-    """What the model states, and for the rest the problem's default.
-
-    In a crowded model a wide prior would inflate every coefficient, and its intervals would not
-    cover. The scale then comes from the data, with heavy tails so that a strong effect is not
-    shrunk along with many weak ones.
-    """
+    """What the model states, and for the rest the problem's default, which `adapted` completes."""
     build = partial(build_prior, spec, problem.coordinates, parameters)
-    if spec.prior.is_stated or not problem.is_crowded:
+    if spec.prior.is_stated:
+        return build()
+    if problem.trials:
+        return build(in_words=_MATCHING)
+    if not problem.has_common_scale:
         return build(problem.default_prior)
     learned = build(PriorSpec(family="learned"))
     is_rest = ~(problem.coordinates.is_intercept | np.isin(learned.terms, list(spec.priors)))
     if not is_rest.any():
         return learned
-    sds = empirical_bayes(problem.likelihood, learned, problem.start)[1]
-    # The Student-t's SD is √2 times this, which makes up for treating the scale as known.
-    prior = build(PriorSpec(family="student-t", scale=float(f"{sds[is_rest][0]:.2g}")))
-    reason = "The scale was estimated from the data, which are few for so many coefficients"
-    return replace(prior, description=f"{prior.description}. {reason}")
+    mode, sds = empirical_bayes(problem.likelihood, learned, problem.start)
+    information = LogPosterior(problem.likelihood, learned).data_information(mode.point)
+    information = block_means(np.diag(information), problem.coordinates.blocks)
+    # The errors of one variable's couplings add up in its field. While that sum is small, or the
+    # couplings are too few to show their scale, a wide prior does no harm.
+    noise = 2 * (1 / information[is_rest]).sum() / problem.coordinates.is_intercept.sum()
+    wide = StudentT.default_scale * max(np.exp(-2 * noise), 1 / is_rest.sum())
+    # The Student-t's SD is √2 times its scale, which makes up for treating that as known.
+    scale = np.hypot(sds[is_rest][0], wide)
+    prior = build(PriorSpec(family="student-t", scale=float(f"{scale:.2g}")))
+    return replace(prior, description=f"{prior.description}. The scale was estimated from the data")
 
 
-def widened(prior: Prior, spec: Spec, ml: Optimum) -> Prior:
-    """Widen a default prior on each coefficient that the data firmly put far outside it.
-
-    That happens to a very skewed variable, whose SD comes from a few values in its tail.
-    """
-    may_widen = prior.joined([np.full(len(p.places), isinstance(p, Normal)) for p in prior.parts])
-    may_widen &= ~np.isin(prior.terms, list(spec.priors))
-    sizes = np.abs(prior.coordinates_of(ml.point) - prior.mean) * may_widen
-    is_default = not (spec.prior.is_stated or spec.prior.intercept_scale or prior.hierarchical)
-    if not is_default or (sizes < _FAR * prior.scales).all():
+def adapted(prior: Prior, problem: Problem, spec: Spec, ml: Optimum | None) -> Prior:
+    """The default, now that ML is known, or known not to exist."""
+    is_intercept = problem.coordinates.is_intercept
+    is_default = ~np.isin(prior.terms, list(spec.priors))
+    is_default &= ~is_intercept | (spec.prior.intercept_scale is None)
+    is_complete = problem.has_common_scale or problem.default_prior or spec.prior.is_stated
+    if is_complete or not is_default.any():
         return prior
+    if not problem.trials:
+        return _widened(prior, is_default, ml) if ml else prior
+    if ml:
+        start = ml.point
+    else:
+        weak = prior.as_normal().with_scales(prior.scales * np.where(is_default, _WEAK, 1))
+        start = prior.theta(posterior_mode(problem.likelihood, weak, problem.start).point)
+    blocks = np.where(is_intercept, -1, problem.coordinates.blocks)
+    return matched(prior, is_default, blocks, problem.likelihood, problem.trials, start)
+
+
+def _widened(prior: Prior, is_default: np.ndarray, ml: Optimum) -> Prior:
+    """A density's coefficient may lie far outside its prior, as under a steep base measure.
+
+    The scale then grows, without a jump, toward twice what the data are sure of.
+    """
     errors = np.linalg.norm(prior.coordinates_of(ml.covariance_factor()), axis=1)
-    is_far = (sizes > _FAR * prior.scales) & (sizes > 3 * errors)
-    if not is_far.any():
+    sure = (np.abs(prior.coordinates_of(ml.point) - prior.mean) - errors) * is_default
+    if not (is_far := sure > prior.scales).any():
         return prior
     widened = counted(int(is_far.sum()), "coefficient")
-    note = f"widened to twice the ML estimate for {widened} far outside that"
-    scales = np.where(is_far, 2 * sizes, prior.scales)
-    return replace(prior.with_scales(scales), description=f"{prior.description}; {note}")
+    scales = np.where(is_far, 2 * sure - prior.scales, prior.scales)
+    parts = tuple(replace(part, scale=scales[part.places]) for part in prior.parts)
+    return replace(
+        prior, parts=parts, description=f"{prior.description}; widened for {widened} beyond that"
+    )

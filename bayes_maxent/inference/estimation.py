@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.inference.default_prior import choose_prior, widened
+from bayes_maxent.inference.default_prior import adapted, choose_prior
 from bayes_maxent.inference.existence import Divergence, identified, maximum_likelihood
 from bayes_maxent.inference.modes import posterior_mode
 from bayes_maxent.inference.newton import Optimum
@@ -55,10 +55,10 @@ def find_modes(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) ->
             axes = coordinates.to_user @ outcome.covariance_factor()
             ml_se = np.where(is_free, np.nan, np.linalg.norm(axes, axis=1))
             around_ml = None if problem.exact else Approximation(point, axes, axes[:0])
-        if not problem.is_collinear:
-            start = outcome.point
-            if (wider := widened(prior, spec, outcome)) is not prior:
-                prior, whitened = wider, None
+    optimum = outcome if isinstance(outcome, Optimum) and not problem.is_collinear else None
+    start = optimum.point if optimum else start
+    if (final := adapted(prior, problem, spec, optimum)) is not prior:
+        prior, whitened = final, None
     whitened = whitened or Whitened.around_mode(problem.likelihood, prior, start)
     if problem.has_prior:
         mode = whitened.normal.centre

@@ -22,7 +22,8 @@ class Problem:
     diverging: tuple[int, ...] = ()  # parameters already known to have no finite ML estimate
     is_collinear: bool = False  # only the prior tells some parameters apart
     default_prior: PriorSpec | None = None  # if not a wide normal
-    is_crowded: bool = False  # the data are few for so many coefficients
+    trials: float = 0  # of a regression: its observations, times the log-odds that each has
+    has_common_scale: bool = False  # its coefficients are alike, as a network's couplings are
     has_prior: bool = True
     has_posterior: bool = True
 
@@ -44,9 +45,12 @@ class LogPosterior:
         pull = self.prior.precision(u) * (u - self.prior.mean) * (self.prior.kinks == 0)
         return value + float(self.prior.log_density(u)), gradient - pull
 
-    def information(self, u: Array, with_kinks: bool = True) -> Array:
+    def data_information(self, u: Array) -> Array:
         information, basis = self.likelihood.information(self.prior.theta(u)), self.prior.basis
-        information = information if basis is None else basis.T @ information @ basis
+        return information if basis is None else basis.T @ information @ basis
+
+    def information(self, u: Array, with_kinks: bool = True) -> Array:
+        information = self.data_information(u)
         is_counted = with_kinks | (self.prior.kinks == 0)
         information[np.diag_indices(len(u))] += self.prior.precision(u) * is_counted
         return information

@@ -42,6 +42,19 @@ class Distribution(ABC):
         _, first, block, sizes = np.unique(block, True, True, True)
         return cls(places, mean, scale, shape, block, 1.0 * sizes[block], first)
 
+    @classmethod
+    def alike(cls, places: Array, mean: Array, scale: float, shape: float) -> Self:
+        """Independent coordinates."""
+        ones = np.ones(len(places))
+        return cls.on(places, mean, scale * ones, shape * ones, places)
+
+    @classmethod
+    def merged(cls, parts: list[Any]) -> Self:
+        """One part for the coordinates of several."""
+        fields = [(p.places, p.mean, p.scale, p.shape, p.places[p.first][p.block]) for p in parts]
+        columns = [np.concatenate(column) for column in zip(*fields, strict=True)]
+        return cls.on(*(column[np.argsort(columns[0])] for column in columns))
+
     def take(self, own: Array) -> Self:
         return self.on(
             *(a[own] for a in (self.places, self.mean, self.scale, self.shape, self.block))

@@ -17,8 +17,9 @@ class Prior:
     parts: tuple[Distribution, ...]  # between them they cover u
     basis: Array | None
     to_user: Matrix
-    terms: Array  # for each coordinate, its variable in the PyMC model
+    terms: Array  # of each coordinate
     description: str
+    variables: Array  # of each coordinate in the PyMC model: its term, unless terms are mixed
     tau_names: tuple[str, ...] = ()
 
     @property

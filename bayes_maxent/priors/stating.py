@@ -57,8 +57,12 @@ def build_prior(
     coordinates: Coordinates,
     parameters: Sequence[Parameter],
     default: PriorSpec | None = None,
+    in_words: str = "",
 ) -> Prior:
-    """What the model states; and for the rest the `default` family and scale, or a wide normal."""
+    """What the model states; and for the rest the `default` family and scale, or a wide normal.
+
+    `in_words` describes the rest, if the caller will give them another prior.
+    """
     general, is_intercept = spec.prior, coordinates.is_intercept
     chosen = general if general.is_stated or default is None else default
     family = FAMILIES[chosen.family or Normal.name]
@@ -93,6 +97,8 @@ def build_prior(
     place = "the intercepts" if is_literal else coordinates.intercepts
     sentences += [f"{theirs} on {place}"] * bool(has_own_words)
 
+    if in_words:
+        sentences = [in_words, *sentences[-1:] * bool(general.intercept_scale and has_own_words)]
     if stated:
         sentences = [
             *(_assign_stated(table, key, own, spec.priors[key]) for key, own in stated.items()),
@@ -107,7 +113,9 @@ def build_prior(
         if isinstance(part, Hierarchical)
         for name in table.block[part.places[part.first]]
     ]
-    return Prior(parts, basis, to_user, table.term, "; ".join(sentences), tuple(tau_names))
+    return Prior(
+        parts, basis, to_user, table.term, "; ".join(sentences), table.term, tuple(tau_names)
+    )
 
 
 def _placed(

@@ -33,19 +33,16 @@ from bayes_maxent.families.estimates import COLUMNS, Estimates, interval, labell
 from bayes_maxent.families.network import summaries as network_summaries
 from bayes_maxent.families.network.variables import read_variables
 from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
-from bayes_maxent.inference.default_prior import balanced_size, crowds_network
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.networks import Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
-from bayes_maxent.spec import PairwiseSpec, PriorSpec
+from bayes_maxent.spec import PairwiseSpec
 
 type Method = Literal["exact", "pseudo"]
 
-# Tempering halves the data's weight, so that a wide prior would inflate twice as much.
-_TEMPERED_PRIOR = PriorSpec(family="student-t", scale=1)
 _NAMES = {"exact": "the exact likelihood", "pseudo": "the ½-tempered pseudo-likelihood"}
 
 
@@ -80,17 +77,13 @@ class Pairwise(Family):
                 return ExactPairwise.of(network, states, counts)
             return Tempered(PseudoPairwise.of(network, states, counts), 0.5)
 
-        # Each variable is in effect regressed on the others.
-        likelihood, slopes = likelihood_by(family.sampled_by), len(network.owners) - 2
-        size = float(np.mean([balanced_size(np.bincount(column, counts)) for column in states.T]))
         problem = Problem(
-            likelihood,
+            likelihood_by(family.sampled_by),
             coordinates,
             np.zeros(network.pairs.shape[1]),
             exact=None if family.sampled_by == family.estimated_by else likelihood_by("exact"),
             is_likelihood=family.estimated_by == "exact",
-            default_prior=_TEMPERED_PRIOR if family.sampled_by == "pseudo" else None,
-            is_crowded=crowds_network(slopes, size),
+            has_common_scale=True,
             diverging=family._with_empty_cells(states),
             has_posterior=family.sampled_by == "pseudo"
             or network.states <= limits.EXACT_POSTERIOR_STATES,

@@ -38,7 +38,6 @@ from bayes_maxent.families.regression.choice_sets import SET, Sets, log_shares
 from bayes_maxent.families.regression.classifier import calibration_table
 from bayes_maxent.families.regression.logistic import odds_table
 from bayes_maxent.families.regression.reading import required_outcome
-from bayes_maxent.inference.default_prior import crowds_regression
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.softmax import Softmax
@@ -83,7 +82,7 @@ class Choice(Regression):
             scaling.coordinates(kept, subject=subject),
             np.zeros(len(columns)),
             is_collinear=chosen.is_collinear,
-            is_crowded=crowds_regression(len(columns), counts.sum()),
+            trials=counts @ (np.repeat(sets.sizes, sets.sizes) - 1),
         )
         family = cls(spec=spec, rows=rows, outcome=outcome, design=kept)
         return Prepared(family, problem, notices + chosen.notices)

@@ -27,7 +27,6 @@ from bayes_maxent.families.regression.reading import (
     read_counted,
     required_outcome,
 )
-from bayes_maxent.inference.default_prior import balanced_size, crowds_regression
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.softmax import Softmax
@@ -73,13 +72,12 @@ class Logistic(Classifier):
             coordinates = replace(coordinates, intercept_mean=0 - shift)
         else:
             likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
-        slopes = int((~scaled.coordinates.is_intercept).sum())
         problem = Problem(
             likelihood,
             coordinates,
             coordinates.intercept_mean * coordinates.is_intercept,
             is_collinear=scaled.is_collinear,
-            is_crowded=crowds_regression(slopes, balanced_size(counts.sum(axis=0))),
+            trials=counts.sum() * (classes - 1),
         )
         return Prepared(family, problem, notices + scaled.notices)
 
