@@ -199,3 +199,15 @@ def test_adjusted_draws_stay_where_z_is_finite(rng):
     rows = pd.DataFrame({"x": rng.lognormal(0, 2, 12)})
     fit = bm.Maxent("x", support=interval("x", 0, np.inf), robust=True).fit(rows)
     assert (fit.chains < 0).all()
+
+
+def test_clusters_of_presences_stand_beside_a_background_without_any(rng):
+    found = pd.DataFrame({"x": rng.normal(1, 1, 40), "trip": range(40), "w": rng.random(40)})
+    keys = {"features": "linear", "background": pd.DataFrame({"x": rng.normal(size=3000)})}
+    once = bm.Presence("x", **keys).fit(found).summary().loc["x"]
+    fit = bm.Presence("x", cluster="trip", **keys).fit(pd.concat([found] * 5))
+    assert "40 clusters of trip" in fit.text()
+    assert fit.summary().loc["x", "sd"] == pytest.approx(once["sd"], rel=0.3)
+    assert set(fit.quantity("validation")["presences_scored"]) == {40}
+    weighted = bm.Presence("x", sampling_weights="w", **keys).fit(found)
+    assert weighted.predictive_check()["p"].notna().all()

@@ -40,7 +40,7 @@ def _recounted(family: Family, weights: Array, rng: np.random.Generator) -> Fami
     counts = weights * rows[counted].to_numpy() / rows[COUNT].to_numpy()
     counts = np.diff(np.floor(np.cumsum(counts) + rng.random()), prepend=0)
     rows = rows.drop(columns=WEIGHT, errors="ignore").assign(**{counted: counts})
-    return family.replace(rows=rows)
+    return family.replace(rows=rows[rows[COUNT] > 0])
 
 
 def _with_design_noise(

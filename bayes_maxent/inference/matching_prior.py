@@ -21,7 +21,7 @@ from bayes_maxent.priors.prior import Prior
 _STEP = 0.002  # standard errors
 _SETTLED = 0.01  # the squared length of a step, in standard errors
 _MOST_STEPS = 40
-_MOST_PROBES = 200
+_PROBE_WORK = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ class _Firth:
         """The gradient's second differences, summed over whitened axes."""
         size = len(u)
         axes = np.eye(size)
-        if size > _MOST_PROBES:
-            axes = np.linalg.qr(np.random.default_rng(0).normal(size=(size, _MOST_PROBES)))[0]
+        # In a large problem a few random axes do, within about √(p / 5n) standard errors.
+        if (count := int(np.clip(_PROBE_WORK // self.likelihood.work, 10, 200))) < size:
+            axes = np.linalg.qr(np.random.default_rng(0).normal(size=(size, count)))[0]
         steps = _STEP * solve_triangular(root, axes).T
         mean = np.mean([self.data(u + step)[1] for step in (*steps, *-steps)], axis=0)
         return 2 * size * (self.data(u)[1] - mean) / _STEP**2

@@ -100,7 +100,7 @@ def _requested(family: Family, modes: Modes) -> Adjustment:
     notice = f"Errors and intervals are adjusted for {sampled}"
     if WEIGHT in units.rows:
         worth = masses(units.rows).sum() ** 2 / (masses(units.rows) @ units.rows[WEIGHT])
-        notice += f", with the weights {spec.sampling_weights} (worth {worth:,.0f} equal ones)"
+        notice += f", and for the sampling weights (worth {worth:,.0f} equal ones)"
     notice += f": they are {span} times the model's own, with {df:,} degrees of freedom"
     if lonely := int((clusters.sizes == 1).sum()):
         notice += f". Strata with one cluster ({lonely}) make them err on the wide side"

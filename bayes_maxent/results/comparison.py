@@ -20,7 +20,7 @@ def obstacle(first: Fit, second: Fit) -> str | None:
         return f"their targets differ ({listing(a.columns)}; {listing(b.columns)})"
     if first.family.n != second.family.n:
         return f"their data differ (n = {first.family.n} and {second.family.n})"
-    for key in ("cluster", "sampling_weights"):
+    for key in ("cluster", "strata", "sampling_weights"):
         if bool(getattr(first.spec, key)) != bool(getattr(second.spec, key)):
             return f"only one of them has `{key}`"
     hashes, others = first.record.column_hashes, second.record.column_hashes
