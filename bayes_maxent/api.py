@@ -137,9 +137,8 @@ class Model:
             family = kind.without_data(self.spec, self._sources, names)
         else:
             family = self._prepare(data).family
-        return simulation.simulate(
-            family, simulation.as_vector(family, lam), n, np.random.default_rng(seed), given
-        )
+        rng = np.random.default_rng(seed)
+        return simulation.simulate(family, simulation.as_vector(family, lam, rng), n, rng, given)
 
     def calibrate(
         self, data: TableLike | None = None, replications: int = 200, power: float = 1.0

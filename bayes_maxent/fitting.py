@@ -15,6 +15,7 @@ from bayes_maxent.backends import fused
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Addition, Family, Prepared, Refinable
 from bayes_maxent.inference.estimation import Modes, find_modes
+from bayes_maxent.inference.mixed.estimation import find_mixed_modes
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior, prior_draws, sample, until_ok
 from bayes_maxent.native.cache import give_pytensor_a_folder
@@ -43,14 +44,14 @@ class Estimated:
     @classmethod
     def of(cls, family: Family, problem: Problem, own_prior: OwnPrior | None = None) -> "Estimated":
         """With a Z that is exact at the modes, and where the sampler is likely to go."""
-        estimated = cls(
-            family, problem, find_modes(problem, family.spec, family.parameters), own_prior
-        )
+        find = find_mixed_modes if problem.groups else find_modes
+        estimated = cls(family, problem, find(problem, family.spec, family.parameters), own_prior)
         if not (isinstance(family, Refinable) and family.approximates_z):
             return estimated
         whitened = estimated.modes.whitened
         positions = np.array([whitened.origin, *map(whitened.plausible_position, range(30))])
-        lams = np.vstack([estimated.modes.ml, whitened.prior.lam(whitened.unpack(positions)[0])])
+        lams = whitened.lams(positions)
+        lams = lams if problem.groups else np.vstack([estimated.modes.ml, lams])
         return estimated.refined(lams[np.isfinite(lams).all(axis=1)]) or estimated
 
     def refined(self, lams: Array) -> "Estimated | None":
@@ -62,7 +63,7 @@ class Estimated:
         give_pytensor_a_folder()
         import pymc as pm
 
-        from bayes_maxent.backends import plain
+        from bayes_maxent.backends import groups, plain
 
         if not self.problem.has_posterior:
             raise InputError("This model has no posterior, and so no PyMC model.")
@@ -72,6 +73,10 @@ class Estimated:
                 lam = plain.own_prior(self.own_prior(), len(parameters))
             else:
                 lam = plain.stated_prior(self.modes, parameters)
+            if self.problem.groups:
+                own = self.family.groups
+                names = [parameter.label for parameter in own.parameters]
+                groups.group_effects(self.problem.groups.covariances, names, own.labels)
             self.family.observe(plain.of_size(lam, len(parameters)), add)
         return model
 
@@ -93,12 +98,23 @@ class Estimated:
         from bayes_maxent.backends import plain
 
         plain.require_same_data(model, tree)
-        draws = plain.draws_of(tree)
+        draws = plain.draws_of(tree, model)
         method = "nuts" if "diverging" in draws.statistics else "mcmc"
         return Posterior.judged(draws, method=method)
 
     def prior_draws(self, tree: xr.DataTree | None) -> Array:
-        """Of λ, as far as they can be had, and where Z is finite."""
+        """Of λ and any variance components."""
+        lams, rng = (
+            self._prior_lams(tree),
+            np.random.default_rng([self.family.spec.sampler.seed, 1]),
+        )
+        if not self.problem.groups:
+            return lams
+        own = self.problem.groups.covariances
+        return np.hstack([lams, own.components(own.draw(len(lams), rng))])
+
+    def _prior_lams(self, tree: xr.DataTree | None) -> Array:
+        """As far as they can be had, and where Z is finite."""
         prior, likelihood = self.modes.prior, self.problem.likelihood
         rng, lams = (
             np.random.default_rng(self.family.spec.sampler.seed),
@@ -128,10 +144,12 @@ def fit(
     adjustment = adjustment_of(estimated.family, estimated.modes)
     while tree is not None or (prepared.problem.has_posterior and sampler.method != "none"):
         posterior = estimated.sample() if tree is None else estimated.adopt(tree)
-        lams = posterior.draws.lam
         if adjustment:
-            adjusted = adjustment.of_draws(lams, estimated.problem, sampler.seed)
-            lams = np.concatenate([lams, adjusted])
+            adjusted = adjustment.of_draws(posterior.draws.lam, estimated.problem, sampler.seed)
+        if not isinstance(estimated.family, Refinable):
+            break
+        lams = posterior.draws.whole()
+        lams = lams if adjusted is None else np.concatenate([lams, adjusted])
         if (finer := estimated.refined(lams.reshape(-1, lams.shape[-1]))) is None:
             break
         if tree is not None:
@@ -143,6 +161,8 @@ def fit(
     family, modes = estimated.family, estimated.modes
     if is_own := bool(own_prior) or tree is not None:
         modes = replace(modes, map=np.full(len(modes.ml), np.nan))
+        if own := modes.groups:
+            modes = replace(modes, groups=own._replace(map=own.map * np.nan))
         if posterior is None:
             raise InputError("A prior that is written in PyMC needs sampling: it has no MAP here.")
     notices = prepared.notices

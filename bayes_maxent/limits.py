@@ -2,7 +2,9 @@
 
 from bayes_maxent.errors import InputError
 
-PARAMETERS = 10_000
+PARAMETERS = 10_000  # besides group effects
+GROUP_EFFECTS = 250_000
+EFFECTS_OF_A_ROW = 24
 LEVELS = 2_500
 CLASSES = 100
 STATES = 4_000_000

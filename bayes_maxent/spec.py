@@ -24,6 +24,11 @@ def squeezed(name: str) -> str:
     return re.sub(r"[\s`]", "", name).replace("^", "**").replace('"', "'")
 
 
+def is_of_sd(key: str) -> bool:
+    """Whether a key of `priors` names the SD of group effects."""
+    return bool(re.fullmatch(r"(.*:)?(sd|cor)\(.*\|.*\)", squeezed(key)))
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
@@ -222,6 +227,11 @@ class Spec(Keys):
     def is_adjusted(self) -> bool:
         """Whether intervals come from the study's design rather than from the model alone."""
         return bool(self.sampling_weights or self.cluster or self.strata or self.robust)
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether checks must take the rows as they were sampled: together, or with weights."""
+        return bool(self.cluster or self.sampling_weights)
 
     @property
     def missing_codes(self) -> list[str]:

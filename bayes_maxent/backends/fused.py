@@ -6,12 +6,12 @@ import numpy as np
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.draws import Draws
-from bayes_maxent.inference.whitening import Whitened
+from bayes_maxent.inference.whitening import Reparameterized
 from bayes_maxent.native.c_function import LogDensity
 from bayes_maxent.native.nuts import Settings, run_nuts
 
 
-def log_density(whitened: Whitened) -> LogDensity:
+def log_density(whitened: Reparameterized) -> LogDensity:
     arrays = _arrays(whitened)
 
     def build() -> Any:
@@ -23,23 +23,17 @@ def log_density(whitened: Whitened) -> LogDensity:
     return LogDensity(arrays, kernels, build)
 
 
-def run(whitened: Whitened, settings: Settings) -> Draws:
-    positions, statistics, seconds = run_nuts(
+def run(whitened: Reparameterized, settings: Settings) -> Draws:
+    chains, statistics, seconds = run_nuts(
         log_density(whitened), whitened.plausible_position, settings
     )
-    unpacked = whitened.unpack(positions.reshape(-1, positions.shape[-1]))
-    u, tau = (values.reshape(*positions.shape[:2], values.shape[1]) for values in unpacked)
-    return Draws.of(whitened.prior, u, tau, statistics=statistics, seconds=seconds)
+    return whitened.draws(chains, statistics=statistics, seconds=seconds)
 
 
-def _arrays(whitened: Whitened) -> dict[str, Array]:
+def _arrays(whitened: Reparameterized) -> dict[str, Array]:
     """Every number that the log density reads."""
     prior = whitened.prior
-    arrays = vars(whitened.whitening) | {
-        "ends": whitened.ends,
-        "basis": prior.basis,
-        "order": prior.order,
-    }
+    arrays = whitened.arrays | {"ends": whitened.ends, "order": prior.order}
     for part in prior.parts:
         assert f"{part.name}_places" not in arrays, "a prior has one part for each family"
         arrays |= {f"{part.name}_{field}": values for field, values in vars(part).items()}

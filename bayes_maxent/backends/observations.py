@@ -20,13 +20,17 @@ type Draw = Callable[[Array, int, np.random.Generator], Array]  # from λ and n 
 _IMPOSSIBLE = -1e30  # a logit; −∞ would make gradients NaN
 
 
-def linear_predictor(features: pd.DataFrame, weights: Any, offset: Array, added: Any = None) -> Any:
-    """`weights` is λ as (features,), or as (features, classes)."""
+def linear_predictor(
+    features: pd.DataFrame, weights: Any, offset: Array, added: Any = None, varying: Any = None
+) -> Any:
+    """`weights` is λ as (features,), or as (features, classes). Group effects add `varying`."""
     model = pm.modelcontext(None)
     model.add_coords({"row": range(len(features)), "feature": list(features)})
     eta = pm.Data("features", features.to_numpy(), dims=("row", "feature")) @ weights
     if offset.any():
         eta = (eta.T + pm.Data("offset", offset, dims="row")).T
+    if varying is not None:
+        eta = eta + varying
     if added is not None:
         pm.Data("added", 1)  # tells a `Fit` that λ is no longer the whole model
         eta = (eta.T + pt.as_tensor(added).T).T
@@ -136,9 +140,18 @@ def density(
     name, observed, dims = _data(values, "float64")
     core, count = "(v)" if observed.ndim == 2 else "()", lams.type.shape[0]
     classes = pt.zeros(observed.shape[0], "int64") if classes is None else classes
-    eta = linear_predictor(features, lams[0] if count == 1 else lams.T, log_base)
-    log_z = pt.stack([log_normalizer(support, lams[k]) for k in range(count)])
-    log_density = (eta if count == 1 else eta[pt.arange(eta.shape[0]), classes]) - log_z[classes]
+    weights = lams[0] if count == 1 else lams.T
+    eta = linear_predictor(features, weights, log_base) if count else None
+    if eta is None:  # cells, which are too many for a column each
+        known = pm.Data("features", features.to_numpy())
+        log_density = (known * lams[classes]).sum(axis=1) + pm.Data("offset", log_base)
+    else:
+        log_density = eta if count == 1 else eta[pt.arange(eta.shape[0]), classes]
+    if isinstance(support, Points):
+        log_z = pt.logsumexp(lams @ support.features.T + support.log_weights, axis=1)
+    else:
+        log_z = pt.stack([log_normalizer(support, lams[k]) for k in range(count)])
+    log_density = log_density - log_z[classes]
 
     def logp(value: Any, known: Any, log_density: Any, *_: Any) -> Any:
         # The features are data, and so they are known at the observed values alone.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,16 @@ from scipy import sparse
 
 from bayes_maxent.arrays import Array, cores
 from bayes_maxent.errors import InputError, listing
-from bayes_maxent.inference.draws import SAMPLE, Draws, as_columns, statistics_of, total_of
+from bayes_maxent.inference.draws import (
+    COMPONENTS,
+    EFFECTS,
+    SAMPLE,
+    Draws,
+    GroupDraws,
+    as_columns,
+    statistics_of,
+    total_of,
+)
 from bayes_maxent.inference.estimation import Modes
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.sampling import until_ok
@@ -28,6 +38,7 @@ _MOST_TERMS = 20  # more variables would be slow to compile, and no easier to re
 _RESERVED = {"lam", "u", "eta", "tau", "local", "features", "offset", "trials", "sets", "added"}
 _RESERVED |= {*SAMPLE, "parameter", "row", "feature", "class", "set", "alternative", "variable"}
 _RESERVED |= {"classes", "moments", "likelihood", "weighting", "sampling_weights"}
+_RESERVED |= {COMPONENTS, EFFECTS, "component", "effect", "cell", "group_index", "group_z"}
 
 
 def free_name(wanted: str) -> str:
@@ -185,20 +196,38 @@ def draw(model: pm.Model, prior: Prior | None, settings: Settings) -> Draws:
     tree = _run(model, settings, skipped=["eta"])
     if prior is None:
         pm.stats.compute_log_prior(tree, model=model, progressbar=False)
-        return draws_of(tree)
+        return draws_of(tree, model)
     drawn, seconds = tree["posterior"], tree["posterior"].attrs["sampling_time"]
     names = [f"tau_{part.name}" if i else "tau" for i, part in enumerate(prior.hierarchical)]
     u = drawn["u"].to_numpy()
     tau = np.concatenate([u[..., :0], *(drawn[name] for name in names)], axis=-1)
-    return Draws.of(prior, u, tau, statistics=statistics_of(tree), seconds=seconds)
+    draws = Draws.of(prior, u, tau, statistics=statistics_of(tree), seconds=seconds)
+    return replace(draws, groups=_group_draws(drawn, model))
 
 
-def draws_of(tree: xr.DataTree) -> Draws:
+def _group_draws(drawn: Any, model: pm.Model) -> GroupDraws | None:
+    if "group_index" not in model.named_vars:
+        return None
+    if not {COMPONENTS, EFFECTS} <= set(drawn.data_vars):
+        raise InputError(f"The posterior must hold `{COMPONENTS}` and `{EFFECTS}`.")
+    return GroupDraws.of(drawn[COMPONENTS].to_numpy(), drawn[EFFECTS].to_numpy())
+
+
+def draws_of(tree: xr.DataTree, model: pm.Model) -> Draws:
     drawn = tree["posterior"].to_dataset().transpose(*SAMPLE, ...)
-    others = drawn[[name for name in drawn if name not in ("lam", "eta")]].drop_attrs()
+    groups = _group_draws(drawn, model)
+    own = ["lam", "eta", *[COMPONENTS, EFFECTS, "group_z"] * bool(groups)]
+    others = drawn[[name for name in drawn if name not in own]].drop_attrs()
     log_prior = total_of(tree["log_prior"]) if "log_prior" in tree.children else None
     seconds = drawn.attrs.get("sampling_time", 0.0)
-    return Draws(drawn["lam"].to_numpy(), others, log_prior, statistics_of(tree), seconds=seconds)
+    return Draws(
+        drawn["lam"].to_numpy(),
+        others,
+        log_prior,
+        statistics_of(tree),
+        groups=groups,
+        seconds=seconds,
+    )
 
 
 def require_same_data(model: pm.Model, tree: xr.DataTree) -> None:

@@ -22,7 +22,7 @@ def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.Da
     if family.rows.empty or not len(lams):
         raise InputError("Predictive checks need a posterior, fitted to data and not to moments.")
     rng = np.random.default_rng(family.spec.sampler.seed)
-    is_clustered = family.spec.cluster or family.spec.sampling_weights
+    is_clustered = family.spec.is_clustered
     like_population = _recounted(family, masses(family.rows), rng) if is_clustered else family
     simulator = like_population.simulator(None, MOST_INDIVIDUALS, rng)
     measure, fitted, replications = family.statistics(simulator.template, estimates)

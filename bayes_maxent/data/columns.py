@@ -11,7 +11,16 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.headers import folded
-from bayes_maxent.data.labels import NOT_LABELS, TRUTH, disguised_quantity, label, match_label
+from bayes_maxent.data.labels import (
+    NOT_LABELS,
+    TRUTH,
+    are_bands,
+    band_order,
+    disguised_quantity,
+    label,
+    match_label,
+    match_labels,
+)
 from bayes_maxent.data.numbers import (
     MISSING,
     as_number,
@@ -70,7 +79,7 @@ class Reader:
                 columns[name] = self._feature(name, must_be_numbers=True)
                 continue
             codes, texts = self._distinct(name)
-            found = np.array([match_label(text, levels, self.is_listed(name)) for text in texts])
+            found = match_labels(texts, levels, self.is_listed(name))
             is_stated = np.array([text not in NOT_LABELS for text in texts])
             columns[name] = pd.Categorical.from_codes(found[codes], levels)
             unknown[name] = (is_stated & (found < 0))[codes]
@@ -183,7 +192,8 @@ class Reader:
             stray = min(words.values(), key=np.sum)
             if must_be_numbers and text[stray].str.lower().isin(TRUTH).all():
                 return np.where(stray, text.str.lower().map(TRUTH).to_numpy(float), found["."])
-            if (stray == present).all() and not must_be_numbers:
+            is_words = (stray == present).all() or are_bands(list(text[present].unique()))
+            if is_words and not must_be_numbers:
                 return None
             mend = ", or list it under `missing`"
             mend += "" if must_be_numbers else ", or the column under `categorical`"
@@ -209,6 +219,12 @@ class Reader:
         levels = [text for text in texts if text not in NOT_LABELS]
         if "NA" in texts and all(re.fullmatch("[A-Z]{2}", level) for level in levels):
             levels.append("NA")  # among country codes it is Namibia
+        if (
+            are_bands(levels)
+            and not all(map(str.isdigit, levels))
+            and any(map(str.isdigit, levels))
+        ):
+            return self._categorical(name, codes, texts, sorted(levels, key=band_order))
         if quantity := disguised_quantity(levels):
             example, kind = quantity
             problem = f"which is {kind}. Make it a number, or list the column under `categorical`."

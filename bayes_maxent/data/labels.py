@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ _QUANTITIES = [
     ("not a plain number", 2, re.compile(rf"[-+−(]? ?({_AMOUNT})\)?|\({_DIGITS}\)")),
     ("not a plain number", 12, re.compile(r"[^\w\s]?\s*[+-]?\d[\d.,:/ -]*\D{0,8}")),
 ]
+_BAND, _MOST_BANDS = re.compile(r"([<>]=?|[≤≥])? ?\d+ ?(\+|[-–] ?\d+|or more)?"), 12
 
 
 def label(value: object) -> str:
@@ -43,19 +45,36 @@ def as_labels(column: pd.Series) -> pd.Series:
 
 def match_label(text: str, levels: list[str], exact: bool = False) -> int:
     """The position of the level that `text` means, or -1."""
-    if text in levels:
-        return levels.index(text)
+    return int(match_labels([text], levels, exact)[0])
+
+
+def match_labels(texts: list[str], levels: list[str], exact: bool = False) -> np.ndarray:
     is_answer = len(levels) == 2 and set(map(_truth, levels)) == {0, 1}
-    meanings = [as_number] if exact else [as_number, folded, *[_truth] * is_answer]
+    meanings: list[Callable[[str], object]] = [str, as_number]
+    meanings += [] if exact else [folded, *[_truth] * is_answer]
+    found = np.full(len(texts), -1)
     for meaning in meanings:
-        matches = [i for i, level in enumerate(levels) if meaning(level) == meaning(text)]
-        if len(matches) == 1:
-            return matches[0]
-    return -1
+        if not (unmatched := np.flatnonzero(found < 0)).size:
+            break
+        places: dict[object, int] = {}
+        for i, key in enumerate(map(meaning, levels)):
+            if key == key:  # NaN means nothing
+                places[key] = -1 if key in places else i
+        found[unmatched] = [places.get(meaning(texts[i]), -1) for i in unmatched]
+    return found
 
 
 def _truth(text: str) -> float:
     return TRUTH.get(text.casefold(), as_number(text))
+
+
+def are_bands(texts: list[str]) -> bool:
+    """Whether these are a few counts and ranges of them, such as 0, 1, 2-3 and 4+."""
+    return len(texts) <= _MOST_BANDS and all(map(_BAND.fullmatch, texts))
+
+
+def band_order(text: str) -> tuple[int, bool]:
+    return int(re.findall(r"\d+", text)[0]), text[0] not in "<≤"
 
 
 def disguised_quantity(levels: list[str]) -> tuple[str, str] | None:

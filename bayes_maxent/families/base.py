@@ -14,10 +14,12 @@ from bayes_maxent.data.observations import individuals
 from bayes_maxent.data.study import COUNT, masses
 from bayes_maxent.data.tables import Sources, Table, TableLike
 from bayes_maxent.errors import InputError
-from bayes_maxent.families.estimates import Estimates
+from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.groups import Groups
 from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.inference.problem import Problem
+from bayes_maxent.likelihoods.grouped import Grouped
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.spec import Spec
 
@@ -88,6 +90,7 @@ class Prepared:
 class Family(Frozen, ABC):
     spec: Spec
     rows: pd.DataFrame = Field(exclude=True)  # the observations, with their counts
+    groups: Groups = Groups()
 
     @classmethod
     @abstractmethod
@@ -101,6 +104,29 @@ class Family(Frozen, ABC):
     @property
     @abstractmethod
     def parameters(self) -> list[Parameter]: ...
+
+    @property
+    def listed(self) -> list[Parameter]:
+        """The population's parameters: λ, then the variance components."""
+        return self.parameters + self.groups.parameters
+
+    @property
+    def wiggles(self) -> list[str]:
+        """The labels of the parameters that only shape a curve."""
+        return []
+
+    def grouped_likelihood(self) -> Grouped:
+        """Of λ in the user's units, and the scaled effects."""
+        raise NotImplementedError("This model has no group effects.")
+
+    def variance_components(self, estimates: Estimates) -> pd.DataFrame:
+        """The SDs and correlations of the group effects."""
+        table = estimates.summarize(self.groups.components_of(estimates.stack).T)
+        return labelled(table, component=[own.label for own in self.groups.parameters])
+
+    def group_effects(self, estimates: Estimates) -> pd.DataFrame:
+        """How far each group's coefficients lie from the population's."""
+        return self.groups.effects_table(estimates)
 
     @property
     def n(self) -> int | None:

@@ -12,6 +12,7 @@ from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.errors import InputError
 
 COLUMNS = ["ml", "map", "mean", "lower", "upper"]
+POINTS = 2  # the rows of a stack before its draws
 
 
 @dataclass(frozen=True)

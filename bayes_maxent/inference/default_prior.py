@@ -18,10 +18,7 @@ from bayes_maxent.priors.stating import build_prior
 from bayes_maxent.spec import PriorSpec, Spec
 
 _WEAK = 30  # times the usual scale: where ML does not exist, that mode stands in for it
-_MATCHING = (
-    "the matching prior, a normal worth one observation with a Student-t on the coefficients' "
-    "overall size"
-)
+_MATCHING = "the matching prior, a weak normal with a Student-t on the coefficients' overall size"
 
 
 def choose_prior(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) -> Prior:
@@ -53,20 +50,22 @@ def choose_prior(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) 
 def adapted(prior: Prior, problem: Problem, spec: Spec, ml: Optimum | None) -> Prior:
     """The default, now that ML is known, or known not to exist."""
     is_intercept = problem.coordinates.is_intercept
-    is_default = ~np.isin(prior.terms, list(spec.priors))
+    is_default = ~np.isin(prior.terms, list(spec.priors)) & ~problem.coordinates.is_penalized
     is_default &= ~is_intercept | (spec.prior.intercept_scale is None)
     is_complete = problem.has_common_scale or problem.default_prior or spec.prior.is_stated
     if is_complete or not is_default.any():
         return prior
     if not problem.trials:
         return _widened(prior, is_default, ml) if ml else prior
+    scales = np.where(problem.coordinates.is_penalized, 1, prior.scales)
     if ml:
         start = ml.point
     else:
-        weak = prior.as_normal().with_scales(prior.scales * np.where(is_default, _WEAK, 1))
+        weak = prior.as_normal().with_scales(scales * np.where(is_default, _WEAK, 1))
         start = prior.theta(posterior_mode(problem.likelihood, weak, problem.start).point)
     blocks = np.where(is_intercept, -1, problem.coordinates.blocks)
-    return matched(prior, is_default, blocks, problem.likelihood, problem.trials, start)
+    precision = np.where(is_default, np.nan, scales**-2)
+    return matched(prior, precision, blocks, problem.likelihood, problem.trials, start)
 
 
 def _widened(prior: Prior, is_default: np.ndarray, ml: Optimum) -> Prior:

@@ -1,7 +1,7 @@
 """Draws from any sampler, and the verdict on them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -13,8 +13,36 @@ from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.priors.prior import Prior
 
 SAMPLE = ("chain", "draw")
+COMPONENTS, EFFECTS = "variance_components", "group_effects"
 # What samplers call the flag for a tree that was cut short; ArviZ's name comes first.
 _SATURATED = ("reached_max_treedepth", "maxdepth_reached")
+
+
+_KEPT_EFFECTS, _FEWEST_KEPT = 25_000_000, 400
+_CHECKED_EFFECTS = 200
+
+
+def kept_draws(shape: tuple[int, ...], effects: int) -> Array:
+    """Those of each chain at which the group effects are kept: all, unless they are very many."""
+    chains, draws = shape[:2]
+    kept = min(draws, max(_KEPT_EFFECTS // effects, _FEWEST_KEPT) // chains)
+    return np.linspace(0, draws - 1, kept).astype(int)
+
+
+def checked_effects(count: int) -> Array:
+    """Those that the verdict covers. Among thousands, some R-hat would fail by chance."""
+    return np.linspace(0, count - 1, min(count, _CHECKED_EFFECTS)).astype(int)
+
+
+class GroupDraws(NamedTuple):
+    components: Array
+    effects: Array  # at the kept draws
+    checked: Array  # at all draws
+
+    @classmethod
+    def of(cls, components: Array, effects: Array) -> Self:
+        kept = effects[:, kept_draws(effects.shape, effects.shape[-1])].astype(np.float32)
+        return cls(components, kept, effects[..., checked_effects(effects.shape[-1])])
 
 
 @dataclass(frozen=True)
@@ -25,7 +53,8 @@ class Draws:
     others: xr.Dataset = field(default_factory=xr.Dataset)  # hyperparameters
     log_prior: Array | None = None
     statistics: dict[str, Array] = field(default_factory=dict)
-    u: Array | None = None
+    probes: Array | None = None  # the θ of a few, at which to check the likelihood's precision
+    groups: GroupDraws | None = None
     seconds: float = 0.0
 
     @classmethod
@@ -35,7 +64,16 @@ class Draws:
         if prior.hierarchical:
             names = {"feature_group": list(prior.tau_names)}
             others = xr.Dataset({"tau": ((*SAMPLE, *names), tau)}, names)
-        return cls(lam, others, prior.top_level_log_density(u, tau), u=u, **more)
+        return cls(lam, others, prior.top_level_log_density(u, tau), **more)
+
+    def whole(self) -> Array:
+        """λ, followed by any variance components and effects, at the draws that have those."""
+        if self.groups is None:
+            return self.lam
+        kept = kept_draws(self.lam.shape, self.groups.effects.shape[-1])
+        return np.concatenate(
+            [self.lam[:, kept], self.groups.components[:, kept], self.groups.effects], -1
+        )
 
 
 def statistics_of(tree: xr.DataTree) -> dict[str, Array]:

@@ -2,20 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.default_prior import adapted, choose_prior
-from bayes_maxent.inference.existence import Divergence, identified, maximum_likelihood
+from bayes_maxent.inference.existence import Divergence
+from bayes_maxent.inference.maximum_likelihood import MostLikely, most_likely
 from bayes_maxent.inference.modes import posterior_mode
 from bayes_maxent.inference.newton import Optimum
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sandwich import Approximation
-from bayes_maxent.inference.whitening import Whitened
+from bayes_maxent.inference.whitening import Reparameterized, Whitened
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import Spec
+
+
+class GroupModes(NamedTuple):
+    """The variance components, and the effects' modes given them."""
+
+    ml: Array
+    ml_se: Array
+    map: Array
+    ml_effects: Array
+    map_effects: Array
+    integrated_by: str
 
 
 @dataclass(frozen=True)
@@ -27,43 +40,51 @@ class Modes:
     map: Array
     outcome: Optimum | Divergence
     prior: Prior
-    whitened: Whitened
+    whitened: Reparameterized
     around_ml: Approximation | None  # if it is of the likelihood that is sampled
+    curves: dict[str, float]  # how many coefficients ML's wiggles are worth
+    groups: GroupModes | None
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        ml: MostLikely,
+        mode: Array,
+        prior: Prior,
+        whitened: Reparameterized,
+        groups: GroupModes | None = None,
+    ) -> Self:
+        to_user, size = problem.coordinates.to_user, len(problem.start)
+        point, axes = to_user @ ml.point[:size], to_user @ ml.axes[:size]
+        errors = np.where(
+            ml.is_free | (not problem.has_prior), np.nan, np.linalg.norm(axes, axis=1)
+        )
+        is_sampled = isinstance(ml.outcome, Optimum) and problem.has_prior and not problem.exact
+        around = Approximation(point, axes, ml.penalty_root) if is_sampled else None
+        point = np.where(ml.is_free, np.nan, point)
+        return cls(point, errors, mode, ml.outcome, prior, whitened, around, ml.curves, groups)
+
+    @property
+    def normal(self) -> Approximation:
+        """Around the MAP, of a model without group effects."""
+        assert isinstance(self.whitened, Whitened)
+        return self.whitened.normal
 
 
 def find_modes(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) -> Modes:
-    prior, start = choose_prior(problem, spec, parameters), problem.start
-    ml = ml_se = mode = np.full(len(parameters), np.nan)
-    whitened = around_ml = None
+    prior, start, whitened = choose_prior(problem, spec, parameters), problem.start, None
     if problem.exact:  # the approximation's mode spares slow steps
         whitened = Whitened.around_mode(problem.likelihood, prior, start)
         start = whitened.theta
-    likelihood, coordinates = problem.exact or problem.likelihood, problem.coordinates
-    is_free, origin = np.zeros(len(parameters), bool), start
-    if problem.is_collinear:
-        restricted, coordinates, is_free = identified(likelihood, coordinates, start)
-        likelihood, origin = restricted, start @ restricted.axes
-    outcome = (
-        Divergence(problem.diverging)
-        if problem.diverging
-        else maximum_likelihood(likelihood, coordinates, origin)
-    )
-    if isinstance(outcome, Optimum):
-        point = coordinates.to_user @ outcome.point
-        ml = np.where(is_free, np.nan, point)
-        if problem.has_prior:
-            axes = coordinates.to_user @ outcome.covariance_factor()
-            ml_se = np.where(is_free, np.nan, np.linalg.norm(axes, axis=1))
-            around_ml = None if problem.exact else Approximation(point, axes, axes[:0])
-    optimum = outcome if isinstance(outcome, Optimum) and not problem.is_collinear else None
+    ml = most_likely(problem, problem.exact or problem.likelihood, start)
+    optimum = ml.of_first(len(start))
     start = optimum.point if optimum else start
     if (final := adapted(prior, problem, spec, optimum)) is not prior:
         prior, whitened = final, None
     whitened = whitened or Whitened.around_mode(problem.likelihood, prior, start)
-    if problem.has_prior:
-        mode = whitened.normal.centre
-        if problem.exact:
-            mode = prior.lam(
-                posterior_mode(problem.exact, prior.with_scales(whitened.sds), start).point
-            )
-    return Modes(ml, ml_se, mode, outcome, prior, whitened, around_ml)
+    mode = whitened.normal.centre if problem.has_prior else np.full(len(parameters), np.nan)
+    if problem.exact:
+        exact = posterior_mode(problem.exact, prior.with_scales(whitened.sds), start)
+        mode = prior.lam(exact.point)
+    return Modes.of(problem, ml, mode, prior, whitened)

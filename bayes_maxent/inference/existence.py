@@ -1,14 +1,14 @@
 """Maximum likelihood: whether it exists, and if not, which parameters run away."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.newton import Optimum, maximize
-from bayes_maxent.likelihoods.base import Likelihood, Restricted
-from bayes_maxent.priors.coordinates import Coordinates
+from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.priors.coordinates import Coordinates, Matrix
 
 _MOST_FOR_LINEAR_PROGRAM = 80
 
@@ -21,7 +21,7 @@ class Divergence:
 
 
 def maximum_likelihood(
-    likelihood: Likelihood, coordinates: Coordinates, start: Array
+    likelihood: Likelihood, to_user: Matrix, is_intercept: Array, start: Array
 ) -> Optimum | Divergence:
     optimum = maximize(likelihood, start, most_steps=60)
     is_regular = (
@@ -30,11 +30,11 @@ def maximum_likelihood(
     # A short Newton step yields positive weights that meet the constraints: a proof of existence.
     if is_regular and likelihood.largest_move(optimum.point, optimum.step) < 0.5:
         return optimum
-    to_user = sparse.csr_array(coordinates.to_user)
+    to_user = sparse.csr_array(to_user)
     standardizer = sparse.diags_array(1 / np.sqrt((to_user**2).sum(axis=1))) @ to_user
     blameable = np.ones(to_user.shape[0], bool)
-    if len(blameable) == len(coordinates.is_intercept) and not coordinates.is_intercept.all():
-        blameable = ~coordinates.is_intercept
+    if len(blameable) == len(is_intercept) and not is_intercept.all():
+        blameable = ~is_intercept
     if len(start) <= _MOST_FOR_LINEAR_PROGRAM and likelihood.violations(optimum.step) is not None:
         if found := _separating(likelihood, standardizer.toarray(), blameable):
             return Divergence(found)
@@ -47,14 +47,13 @@ def maximum_likelihood(
 
 def identified(
     likelihood: Likelihood, coordinates: Coordinates, start: Array
-) -> tuple[Restricted, Coordinates, Array]:
-    """Without the directions that collinear features leave flat; and the λ's that those move."""
+) -> tuple[Array, Array]:
+    """The directions that collinear features do not leave flat; and the λ's that flat ones move."""
     values, axes = np.linalg.eigh(likelihood.information(start))
     is_flat = values < 1e-10 * values[-1]
     loadings = coordinates.to_user @ axes
     is_free = np.linalg.norm(loadings[:, is_flat], axis=1) > 1e-5 * np.linalg.norm(loadings, axis=1)
-    kept = replace(coordinates, to_user=loadings[:, ~is_flat])
-    return Restricted(likelihood, axes[:, ~is_flat]), kept, is_free
+    return axes[:, ~is_flat], is_free
 
 
 def _separating(likelihood: Likelihood, standardizer: Array, blameable: Array) -> tuple[int, ...]:

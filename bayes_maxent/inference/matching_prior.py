@@ -3,7 +3,7 @@
 A flat prior inflates coefficients, because the information falls as they grow. The prior det(I)^a,
 with a = 1 − 1/2p for p coefficients, makes up for that. It is too slow to sample, so this one has
 its slope at Firth's estimate, by a Student-t on the coefficients' size in that direction. In all
-other directions it is a normal that is worth one observation.
+other directions it is a normal that is worth one observation for each of them.
 """
 
 from dataclasses import dataclass, replace
@@ -64,20 +64,23 @@ def block_means(values: Array, blocks: Array) -> Array:
 
 
 def matched(
-    prior: Prior, is_default: Array, blocks: Array, likelihood: Likelihood, n: float, start: Array
+    prior: Prior, others: Array, blocks: Array, likelihood: Likelihood, n: float, start: Array
 ) -> Prior:
-    """`prior`, with the matching prior on some coordinates. `start` is a θ near the estimate.
+    """`prior`, with the matching prior where `others`, the precision of the rest, is NaN.
+
+    `start` is a θ near the estimate.
 
     With nearly as many coefficients as the `n` observations, or more, the data cannot bound them
     all. A ridge then grows in smoothly, shared within each of the `blocks` (−1 for an intercept).
     """
+    is_default = np.isnan(others)
     own, u = np.flatnonzero(is_default), prior.coordinates_of(start)
-    crowding = np.exp(1 - n / len(own)) * (blocks >= 0)
+    crowding = np.exp(4 * (1 - n / len(own))) * (blocks >= 0)
     firth = _Firth(likelihood, prior, prior.scales**-2)
     information = firth.information(u)
     for _ in range(_MOST_STEPS):
         ridge = crowding * block_means(np.diag(information), blocks)
-        firth = replace(firth, precision=np.where(is_default, ridge, prior.scales**-2))
+        firth = replace(firth, precision=np.where(is_default, ridge, others))
         root, pull = firth.root(information), firth.precision * (u - prior.mean)
         slope = firth.slope_of_log_determinant(u, root)
         gradient = firth.data(u)[1] - pull + slope / 2
@@ -85,7 +88,7 @@ def matched(
         if gradient @ step < _SETTLED or not (moved := _climb(firth, u, information, step)):
             break
         u, information = moved
-    precision = information[np.ix_(own, own)] / n + np.diag(ridge[own])
+    precision = information[np.ix_(own, own)] * max(1, len(own) - 1) / n + np.diag(ridge[own])
     tilt = pull[own] - (1 - 1 / (2 * len(own))) * slope[own]
     return _with_size(prior, own, precision, tilt, (u - prior.mean)[own])
 

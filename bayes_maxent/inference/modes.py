@@ -55,7 +55,7 @@ def _lasso(target: LogPosterior, u: Array) -> Optimum:
         x, information = u - mean, target.information(u, with_kinks=False)
         step = _coordinate_ascent(x, gradient, information, penalties) - x
         gain = float(gradient @ step - penalties @ (np.abs(x + step) - np.abs(x)))
-        if gain <= tolerance(value):
+        if gain <= tolerance(value) + target.roughness:
             break
         if (moved := line_search(target.value_and_gradient, u, value, step, gain)) is None:
             break

@@ -14,6 +14,9 @@ type Evaluate = Callable[[Array], tuple[float, Array]]
 
 
 class Objective(Protocol):
+    @property
+    def roughness(self) -> float: ...
+
     def value_and_gradient(self, point: Array, /) -> tuple[float, Array]: ...
 
     def information(self, point: Array, /) -> Array: ...
@@ -72,7 +75,7 @@ def maximize(
     for _ in range(2 * most_steps):
         step = cho_solve((root, False), gradient, check_finite=False)
         decrement = float(gradient @ step)
-        converged = decrement <= tolerance(value)
+        converged = decrement <= tolerance(value) + objective.roughness
         if not is_fresh and (converged or decrement > slow * previous):
             root, is_singular = factorize(objective.information(point))
             is_fresh = True
@@ -84,7 +87,7 @@ def maximize(
         moved = line_search(objective.value_and_gradient, point, value, step, decrement)
         if moved is None:
             if is_fresh:
-                converged = decrement < 1e-4
+                converged = decrement < 1e-4 + 100 * objective.roughness
                 break
             previous = 0.0
             continue

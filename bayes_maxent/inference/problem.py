@@ -1,14 +1,22 @@
 """What a model hands to inference."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.likelihoods.grouped import Grouped
 from bayes_maxent.priors.coordinates import Coordinates
+from bayes_maxent.priors.covariances import Covariances
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import PriorSpec
+
+
+class GroupEffects(NamedTuple):
+    likelihood: Grouped
+    covariances: Covariances
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Problem:
     has_common_scale: bool = False  # its coefficients are alike, as a network's couplings are
     has_prior: bool = True
     has_posterior: bool = True
+    groups: GroupEffects | None = None  # `likelihood` is then that with every effect at 0
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,10 @@ class LogPosterior:
 
     likelihood: Likelihood
     prior: Prior
+
+    @property
+    def roughness(self) -> float:
+        return self.likelihood.roughness
 
     def data_value_and_gradient(self, u: Array) -> tuple[float, Array]:
         value, gradient = self.likelihood.value_and_gradient(self.prior.theta(u))

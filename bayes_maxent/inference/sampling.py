@@ -13,13 +13,13 @@ from bayes_maxent.inference.draws import Draws, as_columns, judge
 from bayes_maxent.inference.importance import resample
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.verdict import Diagnostics
-from bayes_maxent.inference.whitening import Whitened
+from bayes_maxent.inference.whitening import Reparameterized, Whitened
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import SamplerSpec
 
-type Engine = Callable[[Whitened, Settings], Draws]
+type Engine = Callable[[Reparameterized, Settings], Draws]
 
 _LOG_DENSITY_ERROR = 0.02  # the most by which single precision may tilt the log posterior
 _COSTLY = 100_000  # multiplications a gradient, past which fewer steps outweigh better tails
@@ -29,35 +29,37 @@ _ACCEPTANCE_LADDER = (0.8, 0.95, 0.99, 0.999)
 @dataclass(frozen=True)
 class Posterior:
     draws: Draws
-    convergence: Array  # R-hat, bulk ESS and tail ESS of each λ
+    convergence: Array  # R-hat, bulk ESS and tail ESS of each λ and variance component
     diagnostics: Diagnostics
     notices: tuple[str, ...] = ()
 
     @classmethod
     def judged(cls, draws: Draws, **facts: Any) -> Self:
-        others = as_columns(draws.others)[1]
-        columns = np.concatenate([draws.lam, *others], axis=-1) if others else draws.lam
+        listed, unlisted = [draws.lam], as_columns(draws.others)[1]
+        if draws.groups:
+            listed, unlisted = (
+                [draws.lam, draws.groups.components],
+                [*unlisted, draws.groups.checked],
+            )
+        columns = np.concatenate(listed + unlisted, axis=-1) if unlisted else draws.lam
         found, diagnostics = judge(columns, draws.statistics, **facts)
-        return cls(draws, found[:, : draws.lam.shape[-1]], diagnostics)
+        return cls(draws, found[:, : sum(own.shape[-1] for own in listed)], diagnostics)
 
 
-def sample(whitened: Whitened, spec: SamplerSpec, engine: Engine) -> Posterior:
+def sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
     """In single precision, if that gives the same posterior."""
     fast = replace(whitened, likelihood=whitened.likelihood.single_precision())
     if fast.likelihood is not whitened.likelihood:
         probes = np.array([fast.plausible_position(seed) for seed in range(6)])
         if _agree(whitened, fast, whitened.thetas(probes)):
             posterior = _sample(fast, spec, engine)
-            u = np.asarray(posterior.draws.u).reshape(-1, whitened.prior.size)
-            by_distance = np.argsort(np.linalg.norm(u - u.mean(axis=0), axis=1))
-            probes = u[by_distance[np.linspace(0, len(u) - 1, 8).astype(int)]]
-            if _agree(whitened, fast, whitened.prior.theta(probes)):
+            if _agree(whitened, fast, np.asarray(posterior.draws.probes)):
                 diagnostics = posterior.diagnostics.replace(precision="single")
                 return replace(posterior, diagnostics=diagnostics)
     return _sample(whitened, spec, engine)
 
 
-def _agree(exact: Whitened, fast: Whitened, thetas: Array) -> bool:
+def _agree(exact: Reparameterized, fast: Reparameterized, thetas: Array) -> bool:
     errors = [
         fast.likelihood.value_and_gradient(theta)[0] - exact.likelihood.value_and_gradient(theta)[0]
         for theta in thetas
@@ -65,20 +67,19 @@ def _agree(exact: Whitened, fast: Whitened, thetas: Array) -> bool:
     return bool(np.ptp(errors) < _LOG_DENSITY_ERROR)
 
 
-def _sample(whitened: Whitened, spec: SamplerSpec, engine: Engine) -> Posterior:
+def _sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
     by_nuts = partial(until_ok, partial(engine, whitened), _first_settings(whitened, spec))
     if spec.method != "importance":
         return by_nuts(spec.retries)
     reason = "it needs a prior of fixed scale"
-    if not whitened.prior.hierarchical:
+    if isinstance(whitened, Whitened) and not whitened.prior.hierarchical:
         drawn = resample(whitened, spec.chains * spec.draws, spec.seed)
         reason = (
             f"Pareto k was {drawn.pareto_k:.2f} and the effective size {drawn.effective_size:.0f}"
         )
         if drawn.is_reliable:
-            u, tau = whitened.unpack(drawn.positions)
             posterior = Posterior.judged(
-                Draws.of(whitened.prior, u[None], tau[None]),
+                whitened.draws([drawn.positions]),
                 most_ess=drawn.effective_size,
                 method="importance",
                 pareto_k=drawn.pareto_k,
@@ -89,17 +90,15 @@ def _sample(whitened: Whitened, spec: SamplerSpec, engine: Engine) -> Posterior:
     return replace(by_nuts(spec.retries), notices=(notice,))
 
 
-def _first_settings(whitened: Whitened, spec: SamplerSpec) -> Settings:
+def _first_settings(whitened: Reparameterized, spec: SamplerSpec) -> Settings:
     hierarchical, is_costly = whitened.prior.hierarchical, whitened.likelihood.work > _COSTLY
-    # With a dense factor and a fixed prior, there is little left to tune but the step size.
-    is_white = whitened.whitening.factor.shape[1] == whitened.prior.size and not hierarchical
     is_exact = is_costly and all(part.is_isotropic for part in hierarchical)
     usual = 0.65 if is_exact else 0.8
     return Settings(
         spec.draws,
         spec.chains,
         spec.seed,
-        tune=100 if is_white else 300,
+        tune=100 if whitened.is_white else 300,
         target_accept=max((part.target_accept for part in hierarchical), default=usual),
         exact_normal_trajectory=is_exact,
     )

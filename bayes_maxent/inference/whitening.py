@@ -1,5 +1,6 @@
 """The change of variables under which the posterior is close to a standard normal."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.linalg import rq
 
 from bayes_maxent.arrays import Array
+from bayes_maxent.inference.draws import Draws
 from bayes_maxent.inference.modes import empirical_bayes
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.sandwich import Approximation
@@ -55,16 +57,99 @@ class Whitening:
 
 
 @dataclass(frozen=True)
-class Whitened:
+class Reparameterized(ABC):
     """A posterior, ready to sample. A position is z, then the logs of any hyperparameters."""
 
-    likelihood: Likelihood
+    likelihood: Any
     prior: Prior  # perhaps in rotated coordinates, which leave it the same prior on λ
-    whitening: Whitening
     sds: Array  # the prior's scales, with the learned ones at their estimates
-    # The mode given those scales:
-    theta: Array
-    normal: Approximation
+    theta: Array  # the mode given those scales
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """Of z."""
+
+    @property
+    @abstractmethod
+    def arrays(self) -> dict[str, Any]:
+        """What the compiled density needs of it."""
+
+    @abstractmethod
+    def thetas(self, positions: Array) -> Array:
+        """What the likelihood takes, for rows of positions."""
+
+    @abstractmethod
+    def lams(self, positions: Array) -> Array:
+        """Followed by any variance components and effects."""
+
+    @abstractmethod
+    def draws(self, chains: list[Array], **more: Any) -> Draws: ...
+
+    @property
+    def is_white(self) -> bool:
+        """Whether there is little left to tune but the step size."""
+        return False
+
+    @cached_property
+    def _typical_hyper(self) -> list[list[Array]]:
+        return [part.typical_hyper(self.sds[part.places]) for part in self.prior.hierarchical]
+
+    @cached_property
+    def origin(self) -> Array:
+        """The position of the mode."""
+        logs = (np.log(values) for own in self._typical_hyper for values in own)
+        return np.concatenate([np.zeros(self.size), *logs])
+
+    @cached_property
+    def ends(self) -> Array:
+        """Where z and each hyperparameter end in a position."""
+        return np.cumsum([self.size, *(len(v) for own in self._typical_hyper for v in own)])
+
+    def scales(self, positions: Array, fixed: Array) -> tuple[Array, Array]:
+        """For rows of positions: `fixed`, with the learned scales filled in; and τ."""
+        _, *logs = np.split(positions, self.ends[:-1], axis=1)
+        sds, tau = np.tile(fixed, (len(positions), 1)), [positions[:, :0]]
+        for part, typical in zip(self.prior.hierarchical, self._typical_hyper, strict=True):
+            hyper = [np.exp(logs.pop(0)) for _ in typical]
+            sds[:, part.places] = part.sds(hyper)
+            tau.append(hyper[0])
+        return sds, np.hstack(tau)
+
+    def probes(self, chains: list[Array]) -> Array:
+        """The θ of a few draws, from the nearest to the furthest."""
+        distances = np.array(
+            [np.einsum("ij,ij->i", own[:, : self.size], own[:, : self.size]) for own in chains]
+        )
+        picks = np.argsort(distances, axis=None)[np.linspace(0, distances.size - 1, 8).astype(int)]
+        places = zip(*np.unravel_index(picks, distances.shape), strict=True)
+        return self.thetas(np.array([chains[chain][draw] for chain, draw in places]))
+
+    def plausible_position(self, seed: int) -> Array:
+        """One SD from the mode along each axis, pulled back if it has hit a wall.
+
+        nutpie takes its first metric from the gradient here, which is then the right one.
+        """
+        origin, size = self.origin, self.size
+        move: Array = np.random.default_rng(seed).choice([-1.0, 1.0], len(origin))
+        move[size:] *= 0.2
+
+        def height(position: Array) -> float:
+            return self.likelihood.value_and_gradient(self.thetas(position[None])[0])[0]
+
+        floor = height(origin) - 10 - 2 * size
+        for _ in range(60):
+            if height(origin + move) > floor:
+                break
+            move /= 2
+        return origin + move
+
+
+@dataclass(frozen=True)
+class Whitened(Reparameterized):
+    likelihood: Likelihood
+    whitening: Whitening
+    normal: Approximation  # around the mode
 
     @classmethod
     def around_mode(cls, likelihood: Likelihood, prior: Prior, start: Array) -> "Whitened":
@@ -91,55 +176,34 @@ class Whitened:
         )
         following = (sds, pull, prior.mean) if prior.hierarchical else ()
         whitening = Whitening(centre, sd, factor, signs if signs.any() else None, *following)
-        return cls(likelihood, prior, whitening, sds, theta, normal)
-
-    @cached_property
-    def _typical_hyper(self) -> list[list[Array]]:
-        return [part.typical_hyper(self.sds[part.places]) for part in self.prior.hierarchical]
-
-    @cached_property
-    def origin(self) -> Array:
-        """The position of the mode."""
-        logs = (np.log(values) for own in self._typical_hyper for values in own)
-        return np.concatenate([np.zeros(self.prior.size), *logs])
+        return cls(likelihood, prior, sds, theta, whitening, normal)
 
     @property
-    def ends(self) -> Array:
-        """Where z and each hyperparameter end in a position."""
-        return np.cumsum([self.prior.size, *(len(v) for own in self._typical_hyper for v in own)])
+    def size(self) -> int:
+        return self.prior.size
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        return vars(self.whitening) | {"basis": self.prior.basis}
+
+    @property
+    def is_white(self) -> bool:
+        return self.whitening.factor.shape[1] == self.size and not self.prior.hierarchical
 
     def unpack(self, positions: Array) -> tuple[Array, Array]:
         """Rows of positions as u and τ."""
-        z, *logs = np.split(positions, self.ends[:-1], axis=1)
-        sds, tau = np.tile(self.sds, (len(z), 1)) if logs else None, [z[:, :0]]
-        for part, typical in zip(self.prior.hierarchical, self._typical_hyper, strict=True):
-            assert sds is not None
-            hyper = [np.exp(logs.pop(0)) for _ in typical]
-            sds[:, part.places] = part.sds(hyper)
-            tau.append(hyper[0])
-        return self.whitening.unwhiten(z, sds)[0], np.hstack(tau)
+        sds, tau = self.scales(positions, self.sds)
+        return self.whitening.unwhiten(positions[:, : self.size], sds)[0], tau
 
     def thetas(self, positions: Array) -> Array:
         return self.prior.theta(self.unpack(positions)[0])
 
-    def plausible_position(self, seed: int) -> Array:
-        """One SD from the mode along each axis, pulled back if it has hit a wall.
+    def lams(self, positions: Array) -> Array:
+        return self.prior.lam(self.unpack(positions)[0])
 
-        nutpie takes its first metric from the gradient here, which is then the right one.
-        """
-        origin, size = self.origin, self.prior.size
-        move: Array = np.random.default_rng(seed).choice([-1.0, 1.0], len(origin))
-        move[size:] *= 0.2
-
-        def height(position: Array) -> float:
-            return self.likelihood.value_and_gradient(self.thetas(position[None])[0])[0]
-
-        floor = height(origin) - 10 - 2 * size
-        for _ in range(60):
-            if height(origin + move) > floor:
-                break
-            move /= 2
-        return origin + move
+    def draws(self, chains: list[Array], **more: Any) -> Draws:
+        u, tau = map(np.array, zip(*map(self.unpack, chains), strict=True))
+        return Draws.of(self.prior, u, tau, probes=self.probes(chains), **more)
 
 
 def _dense_factor_pays(likelihood: Likelihood) -> bool:

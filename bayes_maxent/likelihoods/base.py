@@ -26,6 +26,8 @@ class Fused(NamedTuple):
 
 
 class Likelihood(ABC):
+    roughness = 0.0  # a gain below this may be an error of its approximations
+
     @abstractmethod
     def factors(self) -> list[Fused]: ...
 
@@ -147,15 +149,41 @@ class Joint(Likelihood):
         return np.concatenate([self.first.signs(), self.second.signs()])
 
 
-@dataclass(frozen=True)
-class Restricted(Likelihood):
-    """A likelihood of θ = axes @ its own parameters, for Newton's method alone."""
-
-    inner: Likelihood
-    axes: Array
+class Unsampled(Likelihood):
+    """For Newton's method alone."""
 
     def factors(self) -> list[Fused]:
         raise NotImplementedError("It is never sampled.")
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
+        raise NotImplementedError("It is never simulated.")
+
+    def largest_move(self, theta: Array, step: Array) -> float:
+        return 0.0
+
+
+class Penalized(Unsampled):
+    """A likelihood less θᵀ · penalty · θ / 2."""
+
+    def __init__(self, inner: Likelihood, penalty: Array) -> None:
+        self.inner, self.penalty, self.roughness = inner, penalty, inner.roughness
+
+    def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
+        (value, gradient), pull = self.inner.value_and_gradient(theta), self.penalty @ theta
+        return value - theta @ pull / 2, gradient - pull
+
+    def information(self, theta: Array) -> Array:
+        return self.inner.information(theta) + self.penalty
+
+    def largest_move(self, theta: Array, step: Array) -> float:
+        return self.inner.largest_move(theta, step)
+
+
+class Restricted(Unsampled):
+    """A likelihood of θ = axes @ its own parameters."""
+
+    def __init__(self, inner: Likelihood, axes: Array) -> None:
+        self.inner, self.axes, self.roughness = inner, axes, inner.roughness
 
     def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
         value, gradient = self.inner.value_and_gradient(self.axes @ theta)
@@ -166,9 +194,6 @@ class Restricted(Likelihood):
 
     def largest_move(self, theta: Array, step: Array) -> float:
         return self.inner.largest_move(self.axes @ theta, self.axes @ step)
-
-    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
-        return replace(self, inner=self.inner.simulate(self.axes @ theta, rng))
 
     def violations(self, direction: Array) -> Array | None:
         rows = self.inner.violations(self.axes @ direction)

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import softmax
 
-from bayes_maxent.arrays import Array
+from bayes_maxent.arrays import Array, slices
 from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Fused, Kernel, Likelihood
+from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.fast_math import exp
 from bayes_maxent.native.cache import compiled
 
@@ -94,6 +95,19 @@ class Points(Density):
     def __post_init__(self) -> None:
         for name in ("counts", "means", "features", "log_weights"):  # one layout, one compilation
             object.__setattr__(self, name, np.require(getattr(self, name), requirements=["C", "W"]))
+
+    def normalizers(self, thetas: Array) -> tuple[Array, Array]:
+        log_z, means = np.empty(len(thetas)), np.empty(thetas.shape)
+        for part in slices(len(thetas), len(self.features), 100_000):
+            energies = thetas[part] @ self.features.T + self.log_weights
+            tops = energies.max(axis=1, keepdims=True)
+            masses = exponential(energies - tops)
+            totals = masses.sum(axis=1, keepdims=True)
+            log_z[part], means[part] = (
+                (tops + np.log(totals))[:, 0],
+                masses @ self.features / totals,
+            )
+        return log_z, means
 
     def masses(self, theta: Array) -> Array:
         return softmax(self.features @ theta + self.log_weights)

@@ -150,7 +150,7 @@ class Softmax(Likelihood):
         moves = step.reshape(self._rows, -1) @ self.panels
         return float(max(moves.max(), 0) - min(moves.min(), 0))
 
-    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         counts = np.empty_like(self.counts)
         for blocks, slots in self._batches():
             shares = self._probabilities(theta, blocks, slots).transpose(0, 2, 1)

@@ -106,3 +106,51 @@ def softmax_values(
                 utilities[: last - first], counts[first:last], totals[block], scratch
             )
     return values
+
+
+@compiled
+def grouped_softmax_kernel(
+    point: Array,
+    panels: Array,
+    slots: Array,
+    starts: Array,
+    offsets: Array,
+    counts: Array,
+    totals: Array,
+    loadings: Array,
+    places: Array,
+    values: Array,
+) -> tuple[float, Array]:
+    """As `softmax_kernel`, with effects after θ. Each set's value goes to `values`, if any."""
+    _, features, sets = panels.shape
+    weights, gradient = point.astype(panels.dtype), np.zeros(len(point))
+    utilities = np.empty((np.diff(starts).max(), sets), panels.dtype)
+    scratch = np.empty((3, sets), panels.dtype)
+    value = 0.0
+    for block in range(len(totals)):
+        first, last = starts[block], starts[block + 1]
+        for slot in range(first, last):
+            panel, row = slots[slot, 0], slots[slot, 1]
+            eta, offset, effects = utilities[slot - first], offsets[slot], weights[row:]
+            for i in range(sets):
+                eta[i] = offset[i]
+            _add_utilities(eta, panels[panel], weights[row * features :])
+            for j in range(loadings.shape[1]):
+                loading, place = loadings[panel, j], places[block, j]
+                for i in range(sets):
+                    eta[i] += loading[i] * effects[place[i]]
+        value += softmax_residuals(
+            utilities[: last - first], counts[first:last], totals[block], scratch
+        )
+        if len(values):
+            for i in range(sets):
+                values[block, i] = scratch[2, i]
+        for slot in range(first, last):
+            panel, row = slots[slot, 0], slots[slot, 1]
+            residuals, slopes = utilities[slot - first], gradient[row:]
+            _add_gradient(gradient[row * features :], panels[panel], residuals)
+            for j in range(loadings.shape[1]):
+                loading, place = loadings[panel, j], places[block, j]
+                for i in range(sets):
+                    slopes[place[i]] += loading[i] * residuals[i]
+    return value, gradient

@@ -28,7 +28,8 @@ from bayes_maxent.files import replacing
 _PACKAGE = Path(__file__).parents[1]
 _COMPILED_SOURCES = (
     *("backends/fused*.py", "inference/modes.py", "inference/whitening.py"),
-    *("likelihoods/*.py", "native/*.py", "priors/families.py"),
+    *("inference/mixed/cholesky.py", "inference/mixed/transport.py", "inference/mixed/*kernels.py"),
+    *("likelihoods/*.py", "native/*.py", "priors/covariances.py", "priors/families.py"),
 )
 # Not the full `fastmath`, which would assume that nothing is infinite.
 _FLAGS = {"reassoc", "contract", "arcp", "nsz"}

@@ -103,8 +103,8 @@ def _nutpie_model(density: LogDensity, plausible: Callable[[int], Array]) -> Any
 
 def run_nuts(
     density: LogDensity, plausible: Callable[[int], Array], settings: Settings
-) -> tuple[Array, dict[str, Array], float]:
-    """Positions as (chains, draws, size), the sampler's statistics, and its time in seconds.
+) -> tuple[list[Array], dict[str, Array], float]:
+    """Each chain's positions, the sampler's statistics, and its time in seconds.
 
     `plausible` gives a position to start from, for a seed.
     """
@@ -135,13 +135,11 @@ def run_nuts(
         raise
     draws, statistics = trace.get_arrow_trace()
 
-    def kept(chains: list[Any], name: str) -> Array:
-        columns = [pa.array(chain.column(name))[settings.tune :] for chain in chains]
-        return np.array([c.flatten() if name == "position" else c for c in columns])
+    def kept(chains: list[Any], name: str) -> list[Any]:
+        return [pa.array(chain.column(name))[settings.tune :] for chain in chains]
 
-    positions = kept(draws, "position").reshape(settings.chains, settings.draws, -1)
     return (
-        positions,
-        {name: kept(statistics, own) for name, own in _STATISTICS.items()},
+        [own.flatten().to_numpy().reshape(settings.draws, -1) for own in kept(draws, "position")],
+        {name: np.array(kept(statistics, own)) for name, own in _STATISTICS.items()},
         time.perf_counter() - start,
     )

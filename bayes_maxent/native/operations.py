@@ -18,8 +18,8 @@ def numba_function(function: Any) -> Any:
     return function.vm.jit_fn
 
 
-class LogLikelihood(Op):
-    """A likelihood's own kernel: θ and data to value and gradient."""
+class _Kernel(Op):
+    """Named rather than held, so that it compares and pickles by its name."""
 
     __props__ = ("module", "kernel_name")
 
@@ -29,6 +29,43 @@ class LogLikelihood(Op):
     @property
     def kernel(self) -> Any:
         return getattr(import_module(self.module), self.kernel_name)
+
+
+class Map(_Kernel):
+    """A kernel from a vector and data to a vector.
+
+    Its slopes come from its namesake with `_back`, which first takes slopes and the result.
+    """
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, list(inputs), [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = self.kernel(*map(np.ascontiguousarray, inputs))
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        back = Map(getattr(import_module(self.module), f"{self.kernel_name}_back"))
+        data = [grad_undefined(self, i, array) for i, array in enumerate(inputs[1:], 1)]
+        return [back(cotangents[0], outputs[0], *inputs), *data]
+
+
+@register_funcify_default_op_cache_key(Map)
+def _map_in_numba(op: Map, **_: Any) -> tuple[Any, int]:
+    kernel, contiguous = op.kernel, np.ascontiguousarray
+
+    @numba_njit
+    def forward(x: Array, *arrays: Array) -> Array:
+        return kernel(contiguous(x), *arrays)
+
+    @numba_njit
+    def back(slopes: Array, out: Array, x: Array, *arrays: Array) -> Array:
+        return kernel(contiguous(slopes), contiguous(out), contiguous(x), *arrays)
+
+    return back if op.kernel_name.endswith("_back") else forward, int(code_version(), 16)
+
+
+class LogLikelihood(_Kernel):
+    """A likelihood's own kernel: θ and data to value and gradient."""
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, list(inputs), [pt.dscalar(), pt.dvector()])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayes_maxent.arrays import Array
 
 type Matrix = Any  # dense or sparse
@@ -36,9 +38,18 @@ class Coordinates:
     standardized: Array | None = None
     units: Array | None = None
     mixing: Array | None = None  # θ = mixing @ u, where a prior on θ itself would favour a class
+    penalties: Array | None = None  # the curve whose wiggle each one is, or ""
     has_scale_by_term: bool = False  # whether each term learns its own
     intercept_mean: float = 0.0  # what makes up for an offset
     intercepts_are_nuisance: bool = False
     # Wording for the printed prior.
     subject: str = "the coefficients of features orthonormalized under the data"
     intercepts: str = "the intercept at the features' mean"
+
+    @property
+    def curves(self) -> Array:
+        return np.full(len(self.terms), "", object) if self.penalties is None else self.penalties
+
+    @property
+    def is_penalized(self) -> Array:
+        return self.curves != ""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.priors.coordinates import Matrix
@@ -70,6 +71,13 @@ class Prior:
 
     def as_normal(self) -> "Prior":
         return replace(self, parts=tuple(Normal(**vars(part)) for part in self.parts))
+
+    def extended(self, count: int) -> "Prior":
+        """With further coordinates, on which it is flat. λ stays that of the first."""
+        flat = Normal.alike(self.size + np.arange(count), np.zeros(count), 1e8, 0)
+        basis = None if self.basis is None else block_diag(self.basis, np.eye(count))
+        terms = np.append(self.terms, [""] * count)
+        return replace(self, parts=(*self.parts, flat), basis=basis, terms=terms)
 
     def rotated(self, rotation: Array) -> "Prior":
         """The same prior, if the rotation stays within the blocks of isotropic parts."""

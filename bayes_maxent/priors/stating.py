@@ -10,11 +10,19 @@ from scipy import sparse
 from bayes_maxent.arrays import Array
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.priors.coordinates import Coordinates, Matrix, Parameter
-from bayes_maxent.priors.families import FAMILIES, Distribution, Fixed, Hierarchical, Normal
+from bayes_maxent.priors.families import (
+    FAMILIES,
+    Distribution,
+    Fixed,
+    Hierarchical,
+    Learned,
+    Normal,
+)
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import FamilySpec, PriorSpec, Spec, TermPriorSpec, squeezed
 
 _INTERCEPT_SCALE = 10.0
+_WIGGLE_SCALE = 20.0  # at 1, a curve's wiggles have an SD of 1 over the data
 
 
 @dataclass
@@ -78,7 +86,8 @@ def build_prior(
     )
     stated = stated_places(spec.priors, parameters, coordinates)
     is_rest = ~np.isin(np.arange(size), [place for own in stated.values() for place in own])
-    slopes, intercepts = is_rest & ~is_intercept, is_rest & is_intercept
+    intercepts, wiggles = is_rest & is_intercept, is_rest & coordinates.is_penalized
+    slopes = is_rest & ~intercepts & ~wiggles
 
     words = table.assign(slopes, family, 0, scale, general)
     if not is_fixed:
@@ -99,6 +108,10 @@ def build_prior(
 
     if in_words:
         sentences = [in_words, *sentences[-1:] * bool(general.intercept_scale and has_own_words)]
+    if wiggles.any():
+        table.block[wiggles] = coordinates.curves[wiggles]
+        words = table.assign(wiggles, Learned, 0, _WIGGLE_SCALE, general)
+        sentences.append(f"{words} on the wiggles of each curve")
     if stated:
         sentences = [
             *(_assign_stated(table, key, own, spec.priors[key]) for key, own in stated.items()),

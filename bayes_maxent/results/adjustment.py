@@ -45,7 +45,7 @@ class Adjustment:
 
 
 def adjustment_of(family: Family, modes: Modes) -> Adjustment | None:
-    if family.rows.empty:
+    if family.rows.empty or family.groups:
         return None
     return _requested(family, modes) if family.spec.is_adjusted else _needed(family, modes)
 
@@ -62,12 +62,12 @@ def _degrees_of_freedom(units: Units, clusters: Clusters) -> tuple[int, int]:
 
 def _free_parameters(modes: Modes) -> float:
     """Those that the data rather than the prior determine."""
-    prior_root = modes.whitened.normal.prior_root
+    prior_root = modes.normal.prior_root
     return len(prior_root) - float((prior_root**2).sum())
 
 
 def _requested(family: Family, modes: Modes) -> Adjustment:
-    spec, units, normal = family.spec, family.units(), modes.whitened.normal
+    spec, units, normal = family.spec, family.units(), modes.normal
     cells = 2 * len(units.rows) * normal.axes.shape[1]
     limits.require(cells, 2 * limits.CELLS, "scores to adjust by", "Use fewer parameters.")
     clusters = clusters_in(units)
@@ -113,7 +113,7 @@ def _errors(axes: Array, covariance: Array) -> Array:
 
 def _needed(family: Family, modes: Modes) -> Adjustment | None:
     """If the model's errors are below the robust ones by more than noise explains."""
-    units, normal = family.units(), modes.whitened.normal
+    units, normal = family.units(), modes.normal
     sample = clusters_in(units, _CLUSTERS_CHECKED)
     df, size = sample.copies.sum() - 1, len(normal.axes)
     if df < max(_FEWEST_DF, _free_parameters(modes)):

@@ -39,16 +39,21 @@ def obstacle(first: Fit, second: Fit) -> str | None:
 
 
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Best first. `elpd_diff` is each fit's shortfall, and `diff_se` its standard error."""
+    """Best first. `elpd_diff` is each fit's shortfall, and `diff_se` its standard error.
+
+    Whole groups are left out if every fit has their effects, and otherwise rows.
+    """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError("A comparison needs at least two fits, as a mapping from name to fit.")
     for (name, fit), (other_name, other) in combinations(fits.items(), 2):
         if reason := obstacle(fit, other):
             raise InputError(f"{name} and {other_name} cannot be compared: {reason}.")
-    ranked = sorted(fits, key=lambda name: -fits[name].loo().elpd)
-    best, rows = fits[ranked[0]].loo(), []
+    groupings = [[own.name for own in fit.family.groups.groupings] for fit in fits.values()]
+    by = next((name for name in groupings[0] if all(name in own for own in groupings)), "row")
+    ranked = sorted(fits, key=lambda name: -fits[name].loo(by).elpd)
+    best, rows = fits[ranked[0]].loo(by), []
     for name in ranked:
-        loo = fits[name].loo()
+        loo = fits[name].loo(by)
         gaps = (loo.pointwise["elpd"] - best.pointwise["elpd"]).to_numpy()
         error = standard_error(gaps, loo.pointwise["count"].to_numpy())
         scores = {
@@ -66,7 +71,8 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
                 "ok": fits[name].ok,
             }
         )
-    return pd.DataFrame(rows, index=ranked)
+    table = pd.DataFrame(rows, index=ranked)
+    return table.assign(left_out=by) if any(groupings) else table
 
 
 def conclusion(table: pd.DataFrame) -> str:

@@ -17,12 +17,14 @@ from bayes_maxent.checks.clusters import by_cluster
 from bayes_maxent.checks.loo import Loo, loo
 from bayes_maxent.checks.predictive import predictive_check
 from bayes_maxent.checks.sensitivity import prior_sensitivity
+from bayes_maxent.checks.whole_groups import by_group
 from bayes_maxent.data.tables import TableLike
 from bayes_maxent.errors import InputError, listing, require_options, suggestion
 from bayes_maxent.families.base import Family, Units
 from bayes_maxent.families.estimates import Estimates, interval, thinned
 from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import PathLike
+from bayes_maxent.inference.draws import COMPONENTS, EFFECTS
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.results import simulation, storage
 from bayes_maxent.results.assembly import ROBUST, UNADJUSTED
@@ -96,23 +98,29 @@ class Fit:
         """The group with the sampler's own draws, which importance sampling needs."""
         return UNADJUSTED if UNADJUSTED in self.tree.children else "posterior"
 
-    def _left_out(self) -> Units:
+    def _left_out(self, by: str | None) -> Units:
         """What cross-validation leaves out in turn."""
+        names = [grouping.name for grouping in self.family.groups.groupings]
+        if by in names:
+            return by_group(self.family, names.index(by))
+        if by not in (None, "row"):
+            hint = suggestion(by, [*names, "row"])
+            raise InputError(f"Cross-validation cannot leave out {by!r}. {hint}")
         units = self.family.units()
-        return by_cluster(units) if self.spec.cluster or self.spec.sampling_weights else units
+        return by_cluster(units) if self.spec.is_clustered else units
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """For ArviZ. `log_likelihood` and `posterior_predictive` are computed on first use."""
         tree = self.tree.copy()
         if self.diagnostics and len(self.family.rows):
-            units, lam = self.family.units(), tree["posterior"].to_dataset()["lam"]
-            if units.counts.sum() * len(self._draws()) <= limits.CELLS:
-                groups = individual_groups(units, lam, self.spec.sampler.seed)
+            units = self.family.units()
+            if units.counts.sum() * self.chains[..., 0].size <= limits.CELLS and self._is_whole:
+                groups = individual_groups(units, self._whole(), self.spec.sampler.seed)
                 name = str(next(iter(groups["observed_data"])))
                 groups["log_likelihood"] = log_likelihood_group(
-                    self._left_out(),
-                    tree[self._sampled].to_dataset()["lam"],
+                    self._left_out(None),
+                    self._whole(self._sampled),
                     name,
                     "cluster" if self.spec.cluster else "individual",
                 )
@@ -122,8 +130,8 @@ class Fit:
 
     @property
     def chains(self) -> Array:
-        """The posterior draws of λ, as (chains, draws, parameters)."""
-        return self.tree["posterior"]["lam"].to_numpy()
+        """The posterior draws of the summary's parameters, as (chains, draws, parameters)."""
+        return self._listed("posterior")
 
     def remarks(self) -> list[str]:
         """What every output repeats after the verdict."""
@@ -135,33 +143,59 @@ class Fit:
         )
         return [f"{missing}. Only the prior keeps that finite", *self.notices]
 
+    def _listed(self, group: str) -> Array:
+        """λ, then any variance components."""
+        if group not in self.tree.children:
+            return np.empty((0, 0, len(self.family.listed)))
+        drawn = self.tree[group].to_dataset()
+        if not self.family.groups:
+            return drawn["lam"].to_numpy()
+        return np.concatenate([drawn["lam"], drawn[COMPONENTS]], axis=-1)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether every draw has its group effects."""
+        return not self.family.groups or self.tree[EFFECTS].sizes["draw"] == self.chains.shape[1]
+
+    def _whole(self, group: str = "posterior") -> Array:
+        """With any group effects too, and so only the draws at which those were kept."""
+        listed, groups = self._listed(group), self.family.groups
+        if not groups or not listed.size:
+            return listed if listed.size else np.empty((0, 0, listed.shape[-1] + groups.count))
+        if group == "prior":
+            return groups.with_new_effects(listed[0], np.random.default_rng(0))[None]
+        effects = self.tree[EFFECTS]["draws"]
+        return np.concatenate([listed[:, effects["draw"]], effects], axis=-1)
+
     def _draws(self, group: str = "posterior") -> Array:
-        size = len(self.family.parameters)
-        return (
-            self.tree[group]["lam"].to_numpy().reshape(-1, size)
-            if group in self.tree
-            else np.empty((0, size))
-        )
+        return (draws := self._whole(group)).reshape(-1, draws.shape[-1])
+
+    def _point(self, name: str) -> Array | None:
+        """A correlation with an effect whose SD is zero is undefined, and does not matter."""
+        point = self.tree["estimates"][name].to_numpy()
+        if np.isnan(point[: len(self.family.parameters)]).any():
+            return None
+        return np.append(point, self.tree[EFFECTS][name]) if self.family.groups else point
 
     def estimates(self, prob: float = 0.9) -> Estimates:
-        points = (self.tree["estimates"][name].to_numpy() for name in ("ml", "map"))
-        ml, mode = (None if np.isnan(point).any() else point for point in points)
-        return Estimates(ml, mode, self._draws(), prob)
+        return Estimates(self._point("ml"), self._point("map"), self._draws(), prob)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """ML, MAP and posterior side by side, one row a parameter, in the user's units."""
-        estimates, stored = self.estimates(prob), self.tree["estimates"].to_dataset().to_pandas()
+        stored, draws = self.tree["estimates"].to_dataset().to_pandas(), self.chains
+        estimates = Estimates(
+            stored["ml"].to_numpy(), stored["map"].to_numpy(), draws.reshape(-1, len(stored)), prob
+        )
         table = pd.concat(
             [
                 pd.DataFrame(
-                    [(p.name, p.of_class) for p in self.family.parameters],
+                    [(p.name, p.of_class) for p in self.family.listed],
                     columns=["name", "class"],
                 ),
                 estimates.summarize(estimates.stack.T),
             ],
             axis=1,
         )
-        table["ml"] = stored["ml"].to_numpy()  # collinear parameters may have none
         table.insert(3, "ml_se", stored["ml_se"].to_numpy())
         table.insert(
             6, "sd", estimates.draws.std(axis=0, ddof=1) if len(estimates.draws) else np.nan
@@ -219,7 +253,7 @@ class Fit:
         With `layers`, the variables are read from them at each row's coordinates.
         """
         with serial_blas():
-            predictor = self._predictor(prob, draws, len(self._draws()), options)
+            predictor = self._predictor(prob, draws, limits.DRAWN_VALUES, options)
             predictions, notices = predict_table(self.family, predictor, rows, layers)
         self._warn(notices)
         return predictions if isinstance(rows, pd.DataFrame) else predictions.reset_index(drop=True)
@@ -272,26 +306,33 @@ class Fit:
         """One data set, at one draw from the posterior or at `lam`. `given` fixes the class."""
         rng, estimates = np.random.default_rng(seed), self.estimates()
         if lam is None:
-            lam = rng.choice(estimates.draws) if len(estimates.draws) else estimates.centre
+            vector = rng.choice(estimates.draws) if len(estimates.draws) else estimates.centre
             self._warn([])
-        return simulation.simulate(
-            self.family, simulation.as_vector(self.family, lam), n, rng, given
-        )
+        else:
+            vector = simulation.as_vector(self.family, lam, rng)
+        return simulation.simulate(self.family, vector, n, rng, given)
 
     @cached_property
-    def _loo(self) -> Loo:
+    def _loos(self) -> dict[str | None, Loo]:
+        return {}
+
+    def loo(self, by: str | None = None) -> Loo:
+        """Leave-one-out cross-validation: of individuals, or of whole clusters or groups.
+
+        Args:
+            by: A grouping to leave out, or "row". By default the one with the most levels.
+        """
         if self.diagnostics is None or self.family.rows.empty:
             raise InputError(
                 "Cross-validation needs a posterior, fitted to data and not to moments."
             )
-        units = self._left_out()
-        draws = thinned(self._draws(self._sampled), units.most_draws)
-        with serial_blas():
-            return loo(units.counts, units.log_likelihood, draws)
-
-    def loo(self) -> Loo:
-        """Leave-one-out cross-validation over individuals, or over clusters if there are any."""
-        return self._loo
+        by = by or next((own.name for own in self.family.groups.groupings), "row")
+        if by not in self._loos:
+            units = self._left_out(by)
+            draws = thinned(self._draws(self._sampled), units.most_draws)
+            with serial_blas():
+                self._loos[by] = loo(units.counts, units.log_likelihood, draws)
+        return self._loos[by]
 
     def predictive_check(self, group: str = "posterior", prob: float = 0.9) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the "posterior" or "prior"."""
@@ -302,16 +343,18 @@ class Fit:
         """Each parameter's dependence on the prior, by power-scaling. Above 0.05 it matters."""
         if "log_prior" not in self.tree.children:
             raise InputError("Sensitivity to the prior needs a posterior, with its log prior.")
-        draws = self.tree[self._sampled]["lam"]
-        found = prior_sensitivity(draws.to_numpy(), self.tree["log_prior"]["lam"].to_numpy())
-        return pd.DataFrame({"parameter": draws["parameter"].to_numpy(), "sensitivity": found})
+        log_prior, labels = self.tree["log_prior"]["lam"], [p.label for p in self.family.listed]
+        found = prior_sensitivity(self._listed(self._sampled), log_prior.to_numpy())
+        return pd.DataFrame({"parameter": labels, "sensitivity": found})
 
     def with_log_likelihood(self) -> xr.DataTree:
         """`idata`, if it has the pointwise log-likelihood; otherwise an error says why not."""
         if self.diagnostics is None or self.family.rows.empty:
             raise InputError("A pointwise log-likelihood needs a posterior, fitted to data.")
-        size = int(self.family.units().counts.sum()) * len(self._draws())
+        size = int(self.family.units().counts.sum()) * self.chains[..., 0].size
         limits.require(size, limits.CELLS, "draws × individuals", "Use `loo()`.")
+        if not self._is_whole:
+            raise InputError("So many group effects are not kept at every draw. Use `loo()`.")
         return self.idata.copy()
 
     def save(self, path: PathLike) -> None:
@@ -332,6 +375,7 @@ class Fit:
 
     def _shown(self, prob: float = 0.9) -> pd.DataFrame:
         table = self.summary(prob).loc[:, "ml":"r_hat"].drop(columns="r_hat")
+        table = table.drop(index=self.family.wiggles)
         ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
         if "robust_sd" in table:
             table = table.drop(columns=list(ends))

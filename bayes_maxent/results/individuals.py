@@ -17,9 +17,9 @@ from bayes_maxent.families.base import Units
 from bayes_maxent.inference.draws import SAMPLE
 
 
-def individual_groups(units: Units, lam: xr.DataArray, seed: int) -> dict[str, xr.Dataset]:
+def individual_groups(units: Units, lam: Array, seed: int) -> dict[str, xr.Dataset]:
     """The observed data and their replicates."""
-    lams, (name, observed, draw) = lam.to_numpy().reshape(-1, lam.shape[-1]), units.response()
+    lams, (name, observed, draw) = lam.reshape(-1, lam.shape[-1]), units.response()
     is_free = name not in (*SAMPLE, "individual", "cluster")
     name = name.replace("/", "∕") if is_free else "observed"
 
@@ -36,8 +36,8 @@ def individual_groups(units: Units, lam: xr.DataArray, seed: int) -> dict[str, x
     }
 
 
-def log_likelihood_group(units: Units, lam: xr.DataArray, name: str, dim: str) -> xr.Dataset:
-    lams = lam.to_numpy().reshape(-1, lam.shape[-1])
+def log_likelihood_group(units: Units, lam: Array, name: str, dim: str) -> xr.Dataset:
+    lams = lam.reshape(-1, lam.shape[-1])
     owners = np.arange(len(units.rows)).repeat(units.counts.astype(np.int64))
 
     def log_likelihood() -> Array:
@@ -51,9 +51,9 @@ def log_likelihood_group(units: Units, lam: xr.DataArray, name: str, dim: str) -
 
 
 def _group(
-    name: str, compute: Callable[[], Array], dtype: Any, lam: xr.DataArray, last: dict[str, Array]
+    name: str, compute: Callable[[], Array], dtype: Any, lam: Array, last: dict[str, Array]
 ) -> xr.Dataset:
-    coords = {dim: lam[dim].to_numpy() for dim in SAMPLE} | last
+    coords = dict(zip(SAMPLE, map(np.arange, lam.shape), strict=False)) | last
     values = _OnFirstUse(compute, tuple(map(len, coords.values())), dtype)
     return xr.Dataset(
         {name: xr.Variable(tuple(coords), indexing.LazilyIndexedArray(values))}, coords

@@ -14,6 +14,7 @@ class MaximumLikelihood(Frozen):
     exists: bool
     log_likelihood: float | None = None
     diverging: list[str] = []
+    integrated_by: str | None = None  # how it integrates out any group effects
 
 
 class Record(Frozen):

@@ -18,9 +18,12 @@ type Lambda = Mapping[str, float] | Sequence[float] | Array
 _MOST_ROWS = 5_000_000
 
 
-def as_vector(family: Family, lam: Lambda) -> Array:
-    """λ in the order of the summary. In a mapping by name, a parameter that is left out is 0."""
-    labels = [parameter.label for parameter in family.parameters]
+def as_vector(family: Family, lam: Lambda, rng: np.random.Generator) -> Array:
+    """λ in the order of the summary. In a mapping by name, a parameter that is left out is 0.
+
+    Any group effects are drawn anew, from the SDs and correlations.
+    """
+    labels = [parameter.label for parameter in family.listed]
     if isinstance(lam, Mapping | pd.Series):
         places = {squeezed(label): place for place, label in enumerate(labels)}
         vector = np.zeros(len(labels))
@@ -32,7 +35,10 @@ def as_vector(family: Family, lam: Lambda) -> Array:
         vector = np.asarray(lam, float)
     if vector.shape != (len(labels),) or not np.isfinite(vector).all():
         raise InputError(f"λ must be {len(labels)} finite numbers, one for each parameter.")
-    return vector
+    components, is_sd = vector[len(family.parameters) :], family.groups.covariances.is_sd
+    if np.where(is_sd, components < 0, np.abs(components) > 1).any():
+        raise InputError("An SD cannot be negative, and a correlation lies between -1 and 1.")
+    return family.groups.with_new_effects(vector[None], rng)[0]
 
 
 def simulate(

@@ -96,6 +96,11 @@ class _Parser:
         return self.ahead.pop() if self.ahead and self.ahead[-1] in texts else None
 
     def _unreadable(self, text: str) -> InputError:
+        if text == "|":
+            return InputError(
+                "Group effects are added in brackets of their own, as in x + (1 + x | g). They are "
+                "for logistic regression, choices, and maxent distributions of data."
+            )
         return InputError(
             f"The formula {self.features[:200]!r} cannot be read at {text[:40]!r}. (A column name "
             "with spaces or punctuation goes in backticks.)"
@@ -173,7 +178,7 @@ class _Parser:
                 raise self._unreadable(self.ahead[-1] if self.ahead else "its end")
             return terms
         if self.ahead[-1:] == ["|"]:
-            raise InputError("A formula has no group effects such as (1 | g). Use C(g).")
+            raise self._unreadable("|")
         if re.fullmatch(NUMBER, text):
             self._misleading(
                 f"In the formula, arithmetic with {text} goes inside I( ), as in I((x - 3)**2)."

@@ -32,13 +32,13 @@ class Context:
     _factors: dict[str, Factor] = field(default_factory=dict)
 
     @cached_property
-    def _individuals(self) -> pd.DataFrame:
+    def individuals(self) -> pd.DataFrame:
         is_weighted = COUNT in self.rows and (masses(self.rows) != 1).any()
         return representative(self.rows, _MOST_TO_LEARN_FROM) if is_weighted else self.rows
 
     def factor(self, code: str) -> Factor:
         if code not in self._factors:
-            sample = self._individuals if factors.usage(code).learning else self.rows
+            sample = self.individuals if factors.usage(code).learning else self.rows
             self._factors[code] = factors.learn(code, self.rows, sample, {})
         return self._factors[code]
 
@@ -58,6 +58,11 @@ class Term(Frozen, ABC):
     def reads(cls, codes: Codes) -> Usage: ...
 
     @classmethod
+    def needs(cls, codes: Codes) -> list[Codes]:
+        """Other terms that come with it."""
+        return []
+
+    @classmethod
     @abstractmethod
     def learn(cls, codes: Codes, context: Context) -> Self: ...
 
@@ -73,6 +78,10 @@ class Term(Frozen, ABC):
     @property
     @abstractmethod
     def usage(self) -> Usage: ...
+
+    def curve_of(self, name: str) -> str:
+        """The curve of which this feature is a wiggle, if it is one. Those are penalized."""
+        return ""
 
     @abstractmethod
     def values(self, rows: pd.DataFrame, names: Sequence[str]) -> Iterator[Array]:

@@ -14,7 +14,7 @@ from bayes_maxent.data.columns import Kinds, kinds_of
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.priors.coordinates import Parameter
-from bayes_maxent.terms import algebra, formulas
+from bayes_maxent.terms import formulas
 from bayes_maxent.terms.base import Context, Term
 from bayes_maxent.terms.expressions import Usage
 from bayes_maxent.terms.formulas import AnyTerm
@@ -31,7 +31,7 @@ class Design(Frozen):
         used = formulas.usage(formula)
         _check_kinds(used, rows)
         context = Context(rows, cancelling)
-        terms = [formulas.kind_of(own).learn(own, context) for own in algebra.parse(formula)]
+        terms = [formulas.kind_of(own).learn(own, context) for own in formulas.terms_of(formula)]
         names = [name for term in terms if term.is_estimated for name in term.names]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(
@@ -57,6 +57,11 @@ class Design(Frozen):
         """For each feature in use, the columns that it reads."""
         return [frozenset(term.usage.columns) for term in self.term_of.values()]
 
+    @cached_property
+    def curves(self) -> Array:
+        """For each feature in use, the curve of which it is a wiggle, or ""."""
+        return np.array([term.curve_of(name) for name, term in self.term_of.items()], object)
+
     def parameters(self, of_class: str | None = None) -> list[Parameter]:
         return [Parameter(name, term.name, of_class) for name, term in self.term_of.items()]
 
@@ -70,6 +75,7 @@ class Design(Frozen):
         return self.keeping(self.names + self.offsets)
 
     def weights(self, lams: Array) -> Array:
+        lams = lams[..., : len(self.names)]
         return np.concatenate([lams, np.ones((*lams.shape[:-1], len(self.offsets)))], axis=-1)
 
     def offset(self, rows: pd.DataFrame) -> Array:

@@ -237,6 +237,8 @@ def _call_usage(node: ast.Call) -> Usage:
         return Usage.of([usage(node.args[0]), Usage(learning=learning)])
     if function in LABELLING:
         raise InputError(f"In the formula, {code} must stand alone or in an interaction.")
+    if function in ("s", "offset"):
+        raise InputError(f"In the formula, {code} must stand alone.")
     known = [name for name in (*ROWWISE, *LEARNING, *LABELLING) if name[0] != "_"]
     hint = f"Write {SPELLINGS[function]}." if function in SPELLINGS else suggestion(function, known)
     raise InputError(f"A formula may not use the function {function[:80]}. {hint}")

@@ -12,13 +12,19 @@ from bayes_maxent.terms.algebra import Codes
 from bayes_maxent.terms.expressions import Usage, quoted
 from bayes_maxent.terms.offsets import Offset
 from bayes_maxent.terms.products import Product
+from bayes_maxent.terms.smooths import Smooth
 
 # Every kind of term. A product of factors goes to the first that claims it.
-AnyTerm = Offset | Product
+AnyTerm = Offset | Smooth | Product
 
 
 def kind_of(codes: Codes) -> type[AnyTerm]:
     return next(kind for kind in get_args(AnyTerm) if kind.claims(codes))
+
+
+def terms_of(features: str) -> list[Codes]:
+    typed = algebra.parse(features)
+    return list(dict.fromkeys(t for codes in typed for t in (*kind_of(codes).needs(codes), codes)))
 
 
 def usage(features: str) -> Usage:

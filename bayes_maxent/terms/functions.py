@@ -142,5 +142,6 @@ SPELLINGS = {
     "splines::ns": "ns(x, df=4)",
     "splines::bs": "bs(x, df=4)",
     "rcs": "ns(x, df=4)",
+    "te": "s(x, by=g), or bs(x, df=4) * bs(z, df=4)",
     "is.na": "the key `blank`",
 }

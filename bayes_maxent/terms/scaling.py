@@ -35,13 +35,17 @@ class Scaling:
         rows: pd.DataFrame,
         is_collinear: bool = False,
     ) -> Self:
-        """If it `is_collinear`, a feature that its own block determines is only standardized."""
-        units, discrete = unit_sizes(features, spread), discrete_columns(design, rows)
-        if not is_collinear:
-            return cls(
-                spread.centre, orthonormalizer(features, spread, design.blocks, discrete), units
-            )
-        own, transform = informative(spread, design.blocks, across=False), np.diag(1 / units)
+        """If it `is_collinear`, a feature that its own block determines is only standardized.
+
+        A curve's wiggles keep the scale that their penalty gives them.
+        """
+        discrete, is_wiggle = discrete_columns(design, rows), design.curves != ""
+        units = np.where(is_wiggle, 1, unit_sizes(features, spread))
+        if not (is_collinear or is_wiggle.any()):
+            transform = orthonormalizer(features, spread, design.blocks, discrete)
+            return cls(spread.centre, transform, units)
+        transform = np.diag(1 / units)
+        own = [j for j in informative(spread, design.blocks, across=False) if not is_wiggle[j]]
         blocks = [design.blocks[j] for j in own]
         transform[np.ix_(own, own)] = orthonormalizer(
             features[:, own], spread.select(own), blocks, discrete
@@ -54,7 +58,13 @@ class Scaling:
         maps: dict[str, Any] = {"standardized": np.diag(1 / self.units), "units": self.units}
         is_intercept = np.zeros(len(terms), bool)
         return Coordinates(
-            self.transform, is_intercept, terms, design.block_numbers, **maps, **details
+            self.transform,
+            is_intercept,
+            terms,
+            design.block_numbers,
+            **maps,
+            penalties=design.curves,
+            **details,
         )
 
     def after_intercept(self, slopes: Coordinates, name: str) -> Coordinates:
@@ -68,6 +78,7 @@ class Scaling:
             blocks=np.append(-1, slopes.blocks),
             standardized=self.with_intercept(slopes.standardized),
             units=np.append(1, self.units),
+            penalties=np.append(np.array([""], object), slopes.curves),
         )
 
     def with_intercept(self, matrix: Array) -> Array:

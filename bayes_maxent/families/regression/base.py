@@ -17,6 +17,7 @@ from bayes_maxent.data.study import masses
 from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Addition, Family
+from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import Spec
 from bayes_maxent.terms.design import Design
@@ -110,7 +111,36 @@ class Regression(Family):
 
     @property
     def inputs(self) -> Kinds:
-        return self.design.inputs
+        return self.design.inputs | self.groups.inputs
+
+    @property
+    def wiggles(self) -> list[str]:
+        names = set(np.array(self.design.names)[self.design.curves != ""])
+        return [own.label for own in self.parameters if own.name in names]
+
+    def _group_quantities(self) -> list[str]:
+        return ["variance_components", "intraclass_correlation", "group_effects"] * bool(
+            self.groups
+        )
+
+    def _checks(self) -> list[str]:
+        """The balance equations hold only where ML shrinks nothing."""
+        return ["calibration", *["balance"] * (not (self.groups or self.wiggles))]
+
+    def _share_of_groups(
+        self, estimates: Estimates, variances: Array, noise: float
+    ) -> pd.DataFrame:
+        """`variances` are those of `Groups.variances`."""
+        shares = variances / (variances.sum(axis=0) + noise)
+        names = [own.name for own in self.groups.groupings]
+        table = estimates.summarize(shares.reshape(-1, shares.shape[-1]))
+        classes = {"class": self.groups.classes * len(names)} if self.groups.classes else {}
+        return labelled(table, grouping=np.repeat(names, shares.shape[1]), **classes)
+
+    def _for_calibration(self, estimates: Estimates, most: int) -> Array:
+        """With groups, one draw: their mean effects have seen the outcomes, so would seem timid."""
+        lams = estimates.thinned(1 if self.groups else most).draws
+        return lams if len(lams) else estimates.centre[None]
 
     def far_outside(self, rows: pd.DataFrame) -> Faults:
         """The rows at which a prediction extrapolates."""
@@ -136,14 +166,19 @@ class Regression(Family):
         """In the PyMC model. `known` is a further offset."""
         import pytensor.tensor as pt
 
-        from bayes_maxent.backends import observations
+        from bayes_maxent.backends import groups, observations
 
         features = pd.DataFrame(self.matrix(rows), columns=self.design.with_offsets.names)
         if offsets := self.design.offsets:  # among the features, new rows cannot miss them
             ones = pt.ones((len(offsets), *tuple(weights.shape)[1:]))
             weights = pt.concatenate([weights, ones])
-        added = add(rows[[name for name in rows if name in self.design.kinds]]) if add else None
-        return observations.linear_predictor(features, weights, np.zeros(len(rows)) + known, added)
+        read = {*self.design.kinds, *self.groups.inputs, *self.groups.columns}
+        added, varying = add(rows[[name for name in rows if name in read]]) if add else None, None
+        if self.groups:
+            index = self.groups.covariances.index(self.groups.levels_of(rows))
+            varying = groups.shifts(index, self.groups.matrix(rows))
+        offset = np.zeros(len(rows)) + known
+        return observations.linear_predictor(features, weights, offset, added, varying)
 
     def as_rows(self, table: Table) -> Table:
         """With a row for each row of the design."""
@@ -175,13 +210,14 @@ class Regression(Family):
 
     @cached_property
     def _discrete(self) -> list[str]:
-        return discrete_columns(self.design, self.rows)
+        designs = [self.design, *(p.design for g in self.groups.groupings for p in g.parts)]
+        return [name for design in designs for name in discrete_columns(design, self.rows)]
 
     def levels(self, name: str) -> list[str] | list[float] | None:
         """The values of a variable that has labels or is an indicator."""
         if name not in self._discrete:
             return None
-        return self.design.kinds[name] or np.unique(self.rows[name]).tolist()
+        return (self.design.kinds | self.inputs)[name] or np.unique(self.rows[name]).tolist()
 
     def setting(self, rows: pd.DataFrame, name: str, values: object) -> pd.DataFrame:
         return rows.assign(**{name: pd.Series(values, rows.index, self.rows[name].dtype)})
@@ -250,5 +286,8 @@ class Contrast:
         design = self.model.design.with_offsets
         columns = [j for j, block in enumerate(design.blocks) if self.name in block]
         design = design.keeping([design.names[j] for j in columns])
+        return columns, [design.matrix(own) for own in self.rows_at_ends(rows)]
+
+    def rows_at_ends(self, rows: pd.DataFrame) -> list[pd.DataFrame]:
         values = [rows[self.name] + v if self.is_shift else v for v in (self.before, self.after)]
-        return columns, [design.matrix(self.model.setting(rows, self.name, v)) for v in values]
+        return [self.model.setting(rows, self.name, own) for own in values]

@@ -24,7 +24,8 @@ from bayes_maxent.families.base import (
     Units,
     whole_data,
 )
-from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled, outputs_by
+from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, labelled, outputs_by
+from bayes_maxent.families.groups import Groups
 from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
 from bayes_maxent.families.regression import wide_choices
 from bayes_maxent.families.regression.base import Regression, bounded
@@ -38,12 +39,14 @@ from bayes_maxent.families.regression.choice_sets import SET, Sets, log_shares
 from bayes_maxent.families.regression.classifier import calibration_table
 from bayes_maxent.families.regression.logistic import odds_table
 from bayes_maxent.families.regression.reading import required_outcome
-from bayes_maxent.inference.problem import Problem
+from bayes_maxent.inference.problem import GroupEffects, Problem
 from bayes_maxent.likelihoods.elementwise import exponential
+from bayes_maxent.likelihoods.grouped import GroupedSoftmax
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.spec import ChoiceSpec
 from bayes_maxent.terms import formulas
 from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.groups import GroupTerm, split_groups
 from bayes_maxent.terms.scaling import Scaling, is_ordinary, spread_of_ordinary
 from bayes_maxent.terms.selection import select
 from bayes_maxent.terms.spread import Spread, spanned
@@ -60,6 +63,7 @@ class Choice(Regression):
     def prepare(cls, spec: ChoiceSpec, sources: Sources) -> Prepared:
         outcome = required_outcome(spec)
         rows, formula, notices = read_sets(spec, sources, outcome)
+        formula, varying = split_groups(formula)
         cancelling = constant_within_sets(rows, formulas.usage(formula).columns)
         design = Design.learn(f"{formula} + 1", rows, cancelling).without_intercept()
         matrix, sets = design.finite_matrix(rows), Sets(rows[SET].to_numpy())
@@ -73,19 +77,53 @@ class Choice(Regression):
         kept, columns, within = chosen.design, chosen.columns, within[:, chosen.columns]
         if not kept.names:
             raise InputError("No feature varies within a set, so nothing explains the choices.")
+        _require_whole_sets(rows, varying)
+        groups = Groups.learn(varying, rows, spec, weights, sets.deviations)
         weights = weights * sets.totals(is_ordinary(kept, rows, weights), np.logical_and)
         spread = spread_of_ordinary(kept, within, weights, spread.select(columns))
         scaling = Scaling.measured(kept, matrix[:, columns], spread, rows, chosen.is_collinear)
         subject = "the coefficients of features orthonormalized within sets"
+        family = cls(spec=spec, rows=rows, outcome=outcome, design=kept, groups=groups)
+        features = within @ scaling.transform
+        grouped = family._grouped(features) if groups else None
         problem = Problem(
-            Softmax.of_sets(within @ scaling.transform, counts, sets.sizes, kept.offset(rows)),
+            grouped.pooled if grouped else family._softmax(features),
             scaling.coordinates(kept, subject=subject),
             np.zeros(len(columns)),
             is_collinear=chosen.is_collinear,
             trials=counts @ (np.repeat(sets.sizes, sets.sizes) - 1),
+            groups=GroupEffects(grouped, groups.prior(spec)[0]) if grouped else None,
         )
-        family = cls(spec=spec, rows=rows, outcome=outcome, design=kept)
         return Prepared(family, problem, notices + chosen.notices)
+
+    def _softmax(self, features: Array) -> Softmax:
+        offsets = self.design.offset(self.rows)
+        return Softmax.of_sets(features, self._masses, self._sets.sizes, offsets)
+
+    def _grouped(self, features: Array) -> GroupedSoftmax:
+        cells, index = self.groups.cells_of(self.rows)
+        cells = cells * (np.diff(self._numbers, prepend=np.nan) == 0)  # panels hold differences
+        wide = np.column_stack(
+            [features, self.groups.matrix(self.rows) @ self.groups.transform, cells]
+        )
+        return GroupedSoftmax.of(self._softmax(wide), features.shape[1], index)
+
+    def grouped_likelihood(self) -> GroupedSoftmax:
+        return self._grouped(self.design.matrix(self.rows))
+
+    def _utilities(
+        self, rows: pd.DataFrame, lams: Array, points: int = 0
+    ) -> Callable[[Any], Array]:
+        """A function from positions of rows to (rows, rows of λ)."""
+        features = self.features if rows is self.rows else bounded(self.matrix(rows))
+        weights, shifts = self.design.weights(lams), self.groups.shifts(rows, lams, points=points)
+
+        def of(part: Any) -> Array:
+            with np.errstate(invalid="ignore", over="ignore"):
+                eta = features[part] @ weights.T
+                return eta + shifts(part)[:, 0] if self.groups else eta
+
+        return of
 
     def observe(self, lam: Any, add: Addition | None) -> None:
         from bayes_maxent.backends import observations
@@ -129,17 +167,18 @@ class Choice(Regression):
         size = listing(np.unique([sizes.min(), sizes.max()]), last=" to ")
         return (
             f"A choice among the alternatives of each {self._set_name}, fitted to "
-            f"{counted(self.n, 'choice')} in {counted(len(sizes), 'set')} of {size} alternatives."
+            f"{counted(self.n, 'choice')} in {counted(len(sizes), 'set')} of {size} alternatives"
+            f"{self.groups.described()}."
         )
 
     def equation(self) -> str:
         return (
-            f"P(alternative | {self._set_name}) ∝ exp({self.design.written()}),  f = "
-            f"({listing(self.design.names)})"
+            f"P(alternative | {self._set_name}) ∝ exp({self.design.written()}{self.groups.written()}),"
+            f"  f = ({listing(self.design.names)})"
         )
 
     def quantities(self) -> list[str]:
-        return ["odds_ratios", "calibration", "balance"]
+        return ["odds_ratios", *self._group_quantities(), *self._checks()]
 
     def as_rows(self, table: Table) -> Table:
         is_wide = bool(self.spec.alternatives)
@@ -156,7 +195,8 @@ class Choice(Regression):
             return {why: applies.reshape(-1, size).any(axis=1) for why, applies in reasons.items()}
 
         def predict(reader: Reader) -> Predicted:
-            table = wide_choices.to_long(reader.table, spec, names)
+            given = [name for name in self.groups.columns if reader.table.has(name)]
+            table = wide_choices.to_long(reader.table, spec, names + given)
             long = self._predict(estimates, replace(reader, table=table))
             wide = pd.DataFrame(long.outputs.to_numpy().reshape(-1, len(outputs)), columns=outputs)
             return Predicted(wide, by_row(long.faults), by_row(long.doubts))
@@ -166,6 +206,7 @@ class Choice(Regression):
     def _predict(self, estimates: Estimates, reader: Reader) -> Predicted:
         """An alternative that is not on offer has probability 0, whatever its features."""
         rows, faults = read_inputs(reader, self.inputs)
+        rows, new = self.groups.read(reader, rows)
         numbers, offered = set_numbers(reader, self.spec), on_offer(reader, self.spec)
         faults = {why: applies & (offered != 0) for why, applies in faults.items()}
         faults[f"{self._set_name} is missing"] = np.isnan(numbers)
@@ -173,24 +214,20 @@ class Choice(Regression):
         spoiled = numbers[~without_faults(faults, len(rows))[0]]
         faults["another alternative in its set cannot be predicted"] = np.isin(numbers, spoiled)
         faults["nothing in its set is on offer"] = ~np.isin(numbers, numbers[offered == 1])
-        doubts = {why: applies & (offered == 1) for why, applies in self.far_outside(rows).items()}
+        doubts = self.far_outside(rows) | new
+        doubts = {why: applies & (offered == 1) for why, applies in doubts.items()}
 
         def compute(rows: pd.DataFrame) -> pd.DataFrame:
             places = np.flatnonzero(rows[_OFFERED])
             places = places[np.argsort(rows[SET].to_numpy()[places], kind="stable")]
-            features, numbers = (
-                bounded(self.matrix(rows.iloc[places])),
-                rows[SET].to_numpy()[places],
-            )
-            weights = self.design.weights(estimates.stack)
+            numbers, lams = rows[SET].to_numpy()[places], estimates.stack
+            eta = self._utilities(rows.iloc[places], lams, POINTS)
 
             def of(part: slice) -> pd.DataFrame:
-                return estimates.summarize(
-                    exponential(log_shares(features[part], numbers[part], weights))
-                )
+                return estimates.summarize(exponential(log_shares(eta(part), numbers[part])))
 
-            table = np.tile(estimates.summarize(np.zeros((1, len(weights)))), (len(rows), 1))
-            table[places] = pd.concat(threaded(of, Sets(numbers).parts(len(weights))))
+            table = np.tile(estimates.summarize(np.zeros((1, len(lams)))), (len(rows), 1))
+            table[places] = pd.concat(threaded(of, Sets(numbers).parts(len(lams))))
             return pd.DataFrame(table, columns=COLUMNS)
 
         return predict_usable(
@@ -211,15 +248,13 @@ class Choice(Regression):
         )
 
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
-        lams = self.design.weights(lams)
+        eta = self._utilities(self.rows, lams)
         chosen = np.flatnonzero(self._counts)
         owners = np.searchsorted(self._sets.starts, chosen, side="right") - 1
 
         def evaluate(units: Array) -> Array:
             rows = self._sets.rows_of(np.unique(owners[units]))
-            return log_shares(self.features[rows], self._numbers[rows], lams)[
-                np.searchsorted(rows, chosen[units])
-            ]
+            return log_shares(eta(rows), self._numbers[rows])[np.searchsorted(rows, chosen[units])]
 
         return evaluate
 
@@ -248,6 +283,7 @@ class Choice(Regression):
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             utility = features @ self.design.weights(lam) + rng.gumbel(size=len(features))
+            utility += np.ravel(self.groups.shifts(rows, lam[None])(slice(None)))
             return rows.assign(
                 **{self.outcome: (utility == sets.totals(utility, np.maximum)).astype(int)}
             )
@@ -259,7 +295,9 @@ class Choice(Regression):
         rows = rows.drop(columns=SET).assign(**{spec.available: 1} if spec.available else {})
         if spec.alternatives:
             return wide_choices.to_wide(rows, numbers, self.outcome, spec.available)
-        free = [name for name in spec.group if name not in self.inputs] or spec.group
+        free = [
+            name for name in spec.group if name not in [*self.inputs, *self.groups.columns]
+        ] or spec.group
         return rows.assign(**dict.fromkeys(free, numbers))
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
@@ -280,22 +318,31 @@ class Choice(Regression):
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
         """exp(λ): the factor on an alternative's odds against another, per unit of a feature."""
-        return odds_table(estimates, self.parameters, self.design)
+        return odds_table(estimates, self)
+
+    def intraclass_correlation(self, estimates: Estimates) -> pd.DataFrame:
+        """Each grouping's share of the utilities' variance within sets; the noise has π²/6."""
+        sets, sizes = self._sets, self._sets.sizes.repeat(self._sets.sizes)
+        features = (
+            sets.deviations(self.groups.matrix(self.rows)) * np.sqrt(sizes / (sizes - 1))[:, None]
+        )
+        variances = self.groups.variances(
+            features, sets.totals(self._masses) / sizes, estimates.stack
+        )
+        return self._share_of_groups(estimates, variances, np.pi**2 / 6)
 
     def _over_sets[R](self, lams: Array, reduce: Callable[[slice, Array], R]) -> list[R]:
-        lams = self.design.weights(lams)
+        eta = self._utilities(self.rows, lams)
 
         def of(part: slice) -> R:
-            return reduce(
-                part, exponential(log_shares(self.features[part], self._numbers[part], lams))
-            )
+            return reduce(part, exponential(log_shares(eta(part), self._numbers[part])))
 
         return list(threaded(of, self._sets.parts(len(lams))))
 
     def calibration(self, estimates: Estimates) -> pd.DataFrame:
         """Observed against predicted shares, in bins of predicted probability."""
         shares = np.concatenate(
-            self._over_sets(estimates.thinned(200).stack, lambda _, p: p.mean(axis=1))
+            self._over_sets(self._for_calibration(estimates, 200), lambda _, p: p.mean(axis=1))
         )
         table = calibration_table(self._counts, shares, self._sets.totals(self._counts), self.rows)
         return labelled(table, response="alternative chosen")
@@ -310,3 +357,12 @@ class Choice(Regression):
         own = slice(len(self.design.names))
         table = estimates.summarize((observed[:, None] - sum(fitted) / self.n)[own])
         return labelled(table, feature=self.design.names, observed=observed[own])
+
+
+def _require_whole_sets(rows: pd.DataFrame, terms: list[GroupTerm]) -> None:
+    for term in terms:
+        if len(constant_within_sets(rows, term.columns)) < len(term.columns):
+            raise InputError(
+                f"The groups of {term} differ within a set, but must be those of the chooser. For "
+                f"the alternatives' own effects, add {':'.join(term.columns)} as a plain term."
+            )

@@ -31,7 +31,7 @@ from bayes_maxent.families.regression import wide_choices
 from bayes_maxent.families.regression.choice_sets import SET, Sets
 from bayes_maxent.families.regression.reading import for_features, open_formula
 from bayes_maxent.spec import ChoiceSpec
-from bayes_maxent.terms import formulas
+from bayes_maxent.terms import formulas, groups
 
 _LONG_LAYOUT = (
     "In the long layout each row is an alternative, and the outcome is 1 for the one that was "
@@ -84,7 +84,7 @@ def _open_wide(
     formula = formulas.split_outcome(spec.formula)[1]
     if formulas.has_dot(formula):
         raise InputError("With `alternatives`, the formula must name its features, not use `.`.")
-    used = formulas.usage(formula)
+    used = groups.usage(formula)
     names = [*used.columns, *filter(None, [spec.available]), *spec.roles]
     reader = open_data(spec, sources, [outcome, *wide_choices.header_names(spec, names)])
     marks = wide_choices.chosen_marks(reader, spec, outcome)

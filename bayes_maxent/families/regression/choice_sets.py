@@ -40,10 +40,9 @@ class Sets:
         ]
 
 
-def log_shares(features: Array, numbers: Array, lams: Array) -> Array:
-    """log P(alternative | its set), as (rows, draws)."""
+def log_shares(eta: Array, numbers: Array) -> Array:
+    """log P(alternative | its set) from the utilities, as (rows, draws)."""
     sets = Sets(numbers)
     with np.errstate(invalid="ignore", over="ignore"):
-        eta = features @ lams.T
         eta -= sets.totals(eta, np.maximum)
         return eta - np.log(sets.totals(exponential(eta)))

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,17 @@ from bayes_maxent.data.observations import Faults, representative
 from bayes_maxent.data.study import CLUSTER, COUNT, clusters_of, masses, weights_of
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Response, Statistics, whole_data
-from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled, outputs_by
+from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, labelled, outputs_by
+from bayes_maxent.families.groups import Whose
 from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
 from bayes_maxent.families.regression import expectations
 from bayes_maxent.families.regression.base import MOST_SHOWN, Contrast, Regression, bounded
 from bayes_maxent.likelihoods.elementwise import logistic, softmax
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.spread import spanned
+
+KINDS_OF_EFFECT: dict[Whose, str] = {"population": "population-averaged", "typical": "conditional"}
+_GROUPS_DRAWN = 200_000
 
 
 def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.DataFrame:
@@ -52,12 +57,15 @@ def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.
     return rows.assign(**{outcome: column.cat.reorder_categories(classes)})
 
 
-def utilities(features: Array, coefficients: Array) -> Array:
+def utilities(features: Array, coefficients: Array, shifts: Any = 0.0) -> Array:
     """(rows, classes, draws) from coefficients of (draws, classes but the reference, features)."""
     draws, others, size = coefficients.shape
     eta = np.zeros((len(features), (1 + others) * draws))
     np.matmul(features, coefficients.transpose(1, 0, 2).reshape(-1, size).T, out=eta[:, draws:])
-    return eta.reshape(-1, 1 + others, draws)
+    eta = eta.reshape(-1, 1 + others, draws)
+    if np.ndim(shifts):
+        eta[:, 1:] += shifts
+    return eta
 
 
 def calibration_table(
@@ -112,16 +120,25 @@ class Classifier(Regression):
         """(rows, shown classes, draws), from `utilities`."""
         return logistic(eta[:, 1:]) if len(self.classes) == 2 else softmax(eta, axis=1)
 
+    def log_odds(
+        self, rows: pd.DataFrame, lams: Array, whose: Whose = "own", points: int = 0
+    ) -> Callable[[Any], Array]:
+        """A function from positions of rows to their `utilities`."""
+        features = self.features if rows is self.rows else bounded(self.matrix(rows))
+        coefficients, shifts = (
+            self.coefficients(lams),
+            self.groups.shifts(rows, lams, whose, points),
+        )
+        return lambda part: utilities(features[part], coefficients, shifts(part))
+
     def _probabilities(
-        self, rows: pd.DataFrame, estimates: Estimates, coefficients: Array
+        self, rows: pd.DataFrame, estimates: Estimates, whose: Whose = "own"
     ) -> pd.DataFrame:
         """One row for each row and shown class."""
-        features = bounded(self.matrix(rows))
+        eta = self.log_odds(rows, estimates.stack, whose, POINTS)
 
         def compute(part: slice) -> Array:
-            return self.shares(utilities(features[part], coefficients)).reshape(
-                -1, len(coefficients)
-            )
+            return self.shares(eta(part)).reshape(-1, len(estimates.stack))
 
         return estimates.summarize_rows(compute, len(rows), len(self.shown))
 
@@ -129,16 +146,16 @@ class Classifier(Regression):
         return read_inputs(reader, self.inputs)
 
     def predictor(self, estimates: Estimates) -> Predictor:
-        coefficients = self.coefficients(estimates.stack)
         outputs = COLUMNS if len(self.shown) == 1 else outputs_by(self.shown)
 
         def compute(rows: pd.DataFrame) -> pd.DataFrame:
-            table = self._probabilities(rows, estimates, coefficients)
+            table = self._probabilities(rows, estimates)
             return pd.DataFrame(table.to_numpy().reshape(len(rows), -1), columns=outputs)
 
         def predict(reader: Reader) -> Predicted:
             rows, faults = self._read(reader)
-            return predict_usable(rows, faults, compute, self.far_outside(rows), outputs)
+            rows, new = self.groups.read(reader, rows)
+            return predict_usable(rows, faults, compute, self.far_outside(rows) | new, outputs)
 
         return Predictor(list(self.inputs), outputs, predict)
 
@@ -153,10 +170,14 @@ class Classifier(Regression):
     ) -> pd.DataFrame:
         """Each class's probability along one variable, the others at their typical values."""
         rows, labels = self.profiles(self._variables(estimates, variables), self.sample)
-        table = self._probabilities(rows, estimates, self.coefficients(estimates.stack))
+        table = self._probabilities(rows, estimates, "typical")
         labels = labels.loc[labels.index.repeat(len(self.shown))].reset_index(drop=True)
         outcomes = [f"P({self.outcome} = {k})" for k in self.shown] * len(rows)
-        return labelled(table, **labels, response=outcomes)
+        return labelled(table, **labels, response=outcomes, **self._called("typical"))
+
+    def _called(self, whose: Whose) -> dict[str, str]:
+        """A column that names the kind of effect, where there are two."""
+        return {"effect": KINDS_OF_EFFECT[whose]} if self.groups else {}
 
     def marginal_effects(
         self, estimates: Estimates, variables: Sequence[str] | None = None
@@ -200,28 +221,41 @@ class Classifier(Regression):
     ) -> pd.DataFrame:
         """Between the levels of each variable, or over its `shift` if it has none."""
         estimates = estimates.thinned(max(100, min(1000, 5000 // len(self.classes))))
-        is_small = len(self.rows) <= 4000
-        rows = self.rows if is_small else self.sample
-        centre = estimates.centre[None]
-        spread = self._mean_change(rows, self.matrix(rows), np.vstack([centre, estimates.stack]))
-        # A sample of rows is enough for the spread of the draws, but all rows give their centre.
-        middle = spread if is_small else self._mean_change(self.rows, self.features, centre)
         most_levels = MOST_SHOWN if variables is None else limits.LEVELS
+        contrasts = list(self.contrasts(self._variables(estimates, variables), most_levels, shift))
         outcomes, tables = [f"P({self.outcome} = {k})" for k in self.shown], []
-        for contrast in self.contrasts(self._variables(estimates, variables), most_levels, shift):
-            effects = spread(contrast)
-            if not is_small:
-                effects += middle(contrast) - effects[:, :1]
-            span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
-            labels = {"variable": contrast.name, "change": contrast.label, "response": outcomes}
-            table = estimates.summarize(effects[:, 1:] / contrast.per)
-            tables.append(labelled(table, **labels, typical_change=span))
+        for whose in list(KINDS_OF_EFFECT)[: 1 + bool(self.groups)]:
+            effect_of = self._average_change(estimates, whose)
+            for contrast in contrasts:
+                span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
+                labels = {"variable": contrast.name, "change": contrast.label, "response": outcomes}
+                table = estimates.summarize(effect_of(contrast) / contrast.per)
+                tables.append(labelled(table, **labels, **self._called(whose), typical_change=span))
         return pd.concat(tables, ignore_index=True)
 
+    def _average_change(self, estimates: Estimates, whose: Whose) -> Callable[[Contrast], Array]:
+        """A sample of rows is enough for the spread of the draws, but all give their centre."""
+        rows, centre = self.rows if len(self.rows) <= 4000 else self.sample, estimates.centre[None]
+        spread = self._mean_change(rows, np.vstack([centre, estimates.stack]), whose)
+        every = self.rows
+        if self.groups and whose == "population":  # each copy of a row is in another group
+            every = every.iloc[np.arange(len(every)).repeat(-(-_GROUPS_DRAWN // len(every)))]
+            if len(rows) < 1000:
+                rows = rows.iloc[np.arange(len(rows)).repeat(2000 // len(rows))]
+                spread = self._mean_change(rows, np.vstack([centre, estimates.stack]), whose)
+        middle = None if rows is every else self._mean_change(every, centre, whose)
+
+        def average(contrast: Contrast) -> Array:
+            effects = spread(contrast)
+            return effects[:, 1:] + (middle(contrast) - effects[:, :1] if middle else 0)
+
+        return average
+
     def _mean_change(
-        self, rows: pd.DataFrame, features: Array, lams: Array
+        self, rows: pd.DataFrame, lams: Array, whose: Whose
     ) -> Callable[[Contrast], Array]:
         """A function from a contrast to its mean change in probability, as (classes, draws)."""
+        features = self.features if rows is self.rows else self.matrix(rows)
         coefficients, counts = self.coefficients(lams), masses(rows)
         eta = utilities(features, coefficients)
 
@@ -229,13 +263,14 @@ class Classifier(Regression):
             columns, ends = contrast.ends(rows)
             moves, own = [end - features[:, columns] for end in ends], coefficients[:, :, columns]
             weights = counts * np.isfinite(moves).all(axis=(0, 2))  # a step may leave log's domain
+            shifts = [self.groups.shifts(end, lams, whose) for end in contrast.rows_at_ends(rows)]
 
             def total(part: slice) -> Array:
                 before, after = (
                     self.shares(
-                        eta[part] + utilities(np.nan_to_num(m[part], posinf=0, neginf=0), own)
+                        eta[part] + utilities(_finite(move[part]), own, _finite(shift(part)))
                     )
-                    for m in moves
+                    for move, shift in zip(moves, shifts, strict=True)
                 )
                 return np.tensordot(weights[part], after - before, 1)
 
@@ -246,19 +281,10 @@ class Classifier(Regression):
 
     def calibration(self, estimates: Estimates) -> pd.DataFrame:
         """Observed against predicted shares, in bins of predicted probability."""
-        lams = estimates.thinned(max(10, 20_000_000 // len(self.rows))).draws
-        coefficients = self.coefficients(lams if len(lams) else estimates.centre[None])
-        parts = slices(
-            len(self.rows), max(coefficients[..., 0].size, coefficients.shape[2]), 500_000
-        )
-        shares = np.vstack(
-            list(
-                threaded(
-                    lambda p: self.shares(utilities(self.features[p], coefficients)).mean(axis=2),
-                    parts,
-                )
-            )
-        )
+        lams = self._for_calibration(estimates, max(10, 20_000_000 // len(self.rows)))
+        eta, width = self.log_odds(self.rows, lams), len(lams) * len(self.classes)
+        parts = slices(len(self.rows), max(width, len(self.design.names)), 500_000)
+        shares = np.vstack(list(threaded(lambda part: self.shares(eta(part)).mean(axis=2), parts)))
         counts, tables = self.rows[COUNT].to_numpy(), []
         for name, predicted in zip(self.shown, shares.T, strict=True):
             observed = counts * (self.codes == self.classes.index(name))
@@ -274,13 +300,14 @@ class Classifier(Regression):
         values = expectations.evaluate(
             h or self.spec.expectations, names, self.rows.drop(columns=self.outcome)
         )
-        coefficients = self.coefficients(estimates.thinned(1000).draws)
+        lams = estimates.thinned(1000).draws
+        at = cache(lambda draws: self.log_odds(self.rows, lams[:draws]))
 
         def shares(part: Array, draws: slice) -> Array:
-            return softmax(utilities(self.features[part], coefficients[draws]), axis=1)
+            return softmax(at(draws.stop)(part), axis=1)
 
         return expectations.by_both_claims(
-            values, self.codes, self.rows, self.classes, shares, len(coefficients), estimates.prob
+            values, self.codes, self.rows, self.classes, shares, len(lams), estimates.prob
         )
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
@@ -311,6 +338,10 @@ class Classifier(Regression):
             },
             [name for name, (_, where) in shares.items() if where in fitted],
         )
+
+
+def _finite(values: Any) -> Any:
+    return np.nan_to_num(values, posinf=0, neginf=0)
 
 
 def _between(name: str, low: float, high: float) -> Callable[[pd.DataFrame], pd.Series]:

@@ -17,9 +17,15 @@ from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Outcome, Prepared, Simulator, Units, template_of
 from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.groups import Groups
 from bayes_maxent.families.regression import expectations
-from bayes_maxent.families.regression.base import Scaled
-from bayes_maxent.families.regression.classifier import Classifier, utilities, with_classes
+from bayes_maxent.families.regression.base import Regression, Scaled
+from bayes_maxent.families.regression.classifier import (
+    KINDS_OF_EFFECT,
+    Classifier,
+    utilities,
+    with_classes,
+)
 from bayes_maxent.families.regression.reading import (
     as_counts,
     counted_outcomes,
@@ -27,12 +33,14 @@ from bayes_maxent.families.regression.reading import (
     read_counted,
     required_outcome,
 )
-from bayes_maxent.inference.problem import Problem
+from bayes_maxent.inference.problem import GroupEffects, Problem
 from bayes_maxent.likelihoods.elementwise import softmax
+from bayes_maxent.likelihoods.grouped import GroupedSoftmax
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.groups import split_groups
 
 
 class Logistic(Classifier):
@@ -46,7 +54,8 @@ class Logistic(Classifier):
             rows, notices = complete(read_rows(reader, columns, spec, outcome=outcome))
         del reader  # a large file's text is not needed again
         rows = with_classes(rows, outcome, spec.reference)
-        design, classes = Design.learn(features, rows), len(rows[outcome].cat.categories)
+        (features, varying), labels = split_groups(features), list(rows[outcome].cat.categories)
+        design, classes = Design.learn(features, rows), len(labels)
         limits.require(
             len(design.names) * (classes - 1),
             limits.PARAMETERS,
@@ -62,24 +71,38 @@ class Logistic(Classifier):
             raise InputError(
                 "With three classes or more, offset() cannot say whose log-odds it shifts."
             )
-        scaled, offset = Scaled.of(design, rows, spec), design.offset(rows)
-        family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design)
-        counts = family._counts * weights_of(rows)[:, None]
+        scaled = Scaled.of(design, rows, spec)
+        groups = Groups.learn(varying, rows, spec, masses(rows), None, labels[1:] * (classes > 2))
+        family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design, groups=groups)
         coordinates = _for_classes(scaled.coordinates, classes)
-        if design.offsets:
-            likelihood = Softmax.of_classes(scaled.features, counts, offset)
-            shift = float(np.average(offset, weights=masses(rows)))
-            coordinates = replace(coordinates, intercept_mean=0 - shift)
-        else:
-            likelihood = Softmax.of_classes(*_collapsed(scaled.features, counts))
+        shift = float(np.average(design.offset(rows), weights=masses(rows)))
+        coordinates = replace(coordinates, intercept_mean=0 - shift)
+        grouped = family._grouped(scaled.features) if groups else None
         problem = Problem(
-            likelihood,
+            grouped.pooled if grouped else family._softmax(scaled.features),
             coordinates,
             coordinates.intercept_mean * coordinates.is_intercept,
             is_collinear=scaled.is_collinear,
-            trials=counts.sum() * (classes - 1),
+            trials=masses(rows).sum() * (classes - 1),
+            groups=GroupEffects(grouped, groups.prior(spec)[0]) if grouped else None,
         )
         return Prepared(family, problem, notices + scaled.notices)
+
+    def _softmax(self, features: Array) -> Softmax:
+        counts = self._counts * weights_of(self.rows)[:, None]
+        if self.design.offsets:
+            return Softmax.of_classes(features, counts, self.design.offset(self.rows))
+        return Softmax.of_classes(*_collapsed(features, counts))
+
+    def _grouped(self, features: Array) -> GroupedSoftmax:
+        cells, index = self.groups.cells_of(self.rows)
+        wide = np.column_stack(
+            [features, self.groups.matrix(self.rows) @ self.groups.transform, cells]
+        )
+        return GroupedSoftmax.of(self._softmax(wide), features.shape[1], index)
+
+    def grouped_likelihood(self) -> GroupedSoftmax:
+        return self._grouped(self.design.matrix(self.rows))
 
     @property
     def _counts(self) -> Array:
@@ -107,18 +130,20 @@ class Logistic(Classifier):
         return [parameter for k in classes for parameter in self.design.parameters(k)]
 
     def coefficients(self, lams: Array) -> Array:
-        return self.design.weights(lams.reshape(len(lams), len(self.classes) - 1, -1))
+        shape = len(lams), len(self.classes) - 1, len(self.design.names)
+        return self.design.weights(lams[:, : shape[1] * shape[2]].reshape(shape))
 
     def description(self) -> str:
         return (
             f"A logistic regression of {self.outcome} ({listing(self.classes[1:])} against the "
-            f"reference class {self.classes[0]}), fitted to {counted(self.n or 0, 'observation')}."
+            f"reference class {self.classes[0]}), fitted to {counted(self.n or 0, 'observation')}"
+            f"{self.groups.described()}."
         )
 
     def equation(self) -> str:
         k, subscript = (self.classes[1], "") if len(self.classes) == 2 else ("k", "ₖ")
         odds = f"P({self.outcome} = {k}) / P({self.outcome} = {self.classes[0]})"
-        linear = self.design.written().replace("λ", f"λ{subscript}", 1)
+        linear = self.design.written().replace("λ", f"λ{subscript}", 1) + self.groups.written()
         return f"log[{odds}] = {linear},  f = ({listing(self.design.names)})"
 
     def quantities(self) -> list[str]:
@@ -129,17 +154,18 @@ class Logistic(Classifier):
             "response_curves",
             "expectations",
         ]
-        return [*effects * bool(self.inputs), "calibration", "balance"]
+        own = [*effects[:1] * bool(self.inputs), *self._group_quantities()]
+        return [*own, *effects[1:] * bool(self.inputs), *self._checks()]
 
     def units(self) -> Units:
         outcome = Outcome("classes given features", [self.outcome])
         return Units(outcome, self.rows, self._log_likelihood, self._response)
 
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
-        coefficients = self.coefficients(lams)
+        log_odds = self.log_odds(self.rows, lams)
 
         def evaluate(units: Array) -> Array:
-            eta, codes = utilities(self.features[units], coefficients), self.codes[units]
+            eta, codes = log_odds(units), self.codes[units]
             if len(self.classes) == 2:
                 return log_expit(eta[:, 1] * (2.0 * codes[:, None] - 1))
             return log_softmax(eta, axis=1)[np.arange(len(units)), codes]
@@ -151,7 +177,8 @@ class Logistic(Classifier):
         features = self.matrix(template)
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
-            eta = utilities(features, self.coefficients(lam[None]))[:, :, 0]
+            shifts = self.groups.shifts(template, lam[None])(slice(None))
+            eta = utilities(features, self.coefficients(lam[None]), shifts)[:, :, 0]
             codes = (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
             drawn = pd.Categorical.from_codes(codes, self.classes)
             return template.assign(**{self.outcome: drawn})
@@ -160,7 +187,13 @@ class Logistic(Classifier):
 
     def odds_ratios(self, estimates: Estimates) -> pd.DataFrame:
         """exp(λ): the factor on the odds against the reference, for one unit of each feature."""
-        return odds_table(estimates, self.parameters, self.design)
+        return odds_table(estimates, self)
+
+    def intraclass_correlation(self, estimates: Estimates) -> pd.DataFrame:
+        """Each grouping's share of the variance on the latent scale, where the noise has π²/3."""
+        features = self.groups.matrix(self.rows)
+        variances = self.groups.variances(features, masses(self.rows), estimates.stack)
+        return self._share_of_groups(estimates, variances, np.pi**2 / 3)
 
     def balance(self, estimates: Estimates) -> pd.DataFrame:
         """The balance equations: observed minus fitted feature sums in each class, over n."""
@@ -189,15 +222,21 @@ class Logistic(Classifier):
         return labelled(estimates.summarize(totals[:, 1:]), **labels, observed=totals[:, 0])
 
 
-def odds_table(estimates: Estimates, parameters: list[Parameter], design: Design) -> pd.DataFrame:
+def odds_table(estimates: Estimates, model: Regression) -> pd.DataFrame:
     """`median` stands where other tables have the mean, which a ratio's long tail would inflate."""
-    table = estimates.summarize(estimates.stack.T).rename(columns={"mean": "median"})
+    parameters, design = model.parameters, model.design
+    table = estimates.summarize(estimates.stack.T[: len(parameters)]).rename(
+        columns={"mean": "median"}
+    )
     if len(estimates.draws):
-        table["median"] = np.median(estimates.draws, axis=0)
+        table["median"] = np.median(estimates.draws[:, : len(parameters)], axis=0)
     with np.errstate(over="ignore"):
         table = labelled(np.exp(table), feature=[parameter.label for parameter in parameters])
     table["stands_alone"] = np.resize(design.stands_alone(), len(table))
-    return table[np.resize(list(map(bool, design.blocks)), len(table))].reset_index(drop=True)
+    if model.groups:
+        table.insert(1, "effect", KINDS_OF_EFFECT["typical"])
+    is_slope = np.array(list(map(bool, design.blocks))) & (design.curves == "")
+    return table[np.resize(is_slope, len(table))].reset_index(drop=True)
 
 
 def _for_classes(single: Coordinates, classes: int) -> Coordinates:
@@ -209,7 +248,7 @@ def _for_classes(single: Coordinates, classes: int) -> Coordinates:
     maps = {name: np.kron(others, getattr(single, name)) for name in ("to_user", "standardized")}
     lists = {
         n: np.tile(getattr(single, n), classes - 1)
-        for n in ("is_intercept", "terms", "units", "blocks")
+        for n in ("is_intercept", "terms", "units", "blocks", "penalties")
     }
     repeated: dict[str, Any] = maps | lists
     mixing = np.kron(np.linalg.cholesky((others + 1) / 2), np.eye(len(single.terms)))

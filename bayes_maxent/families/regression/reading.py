@@ -16,7 +16,7 @@ from bayes_maxent.data.study import CLUSTER, COUNT, read_counts
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError
 from bayes_maxent.spec import FormulaSpec
-from bayes_maxent.terms import expressions, formulas
+from bayes_maxent.terms import expressions, formulas, groups
 from bayes_maxent.terms.evaluation import Evaluator
 from bayes_maxent.terms.expressions import Usage, column_of
 
@@ -34,15 +34,16 @@ def open_formula(
     outcome, features = formulas.split_outcome(spec.formula)
     counts = counted_outcomes(outcome or "")
     outcomes = Usage.of(map(expressions.usage, counts)).columns or [*filter(None, [outcome])]
-    named = formulas.named_columns(features)
+    named, varying = formulas.named_columns(features), groups.split_groups(features)[1]
     reader = open_data(spec, sources, [*outcomes, *roles, *named])
     if formulas.has_dot(features):
         for name in named:
             reader.table.column(name)  # a misspelled `- id` would leave id in
         taken = [*outcomes, *roles, *not_features(reader.table), *spec.roles]
+        taken += [name for term in varying for name in term.columns]
         names = [name for name in reader.table.names if folded(name) not in map(folded, taken)]
         features = formulas.expand_dot(features, names)
-    used = formulas.usage(features)
+    used = groups.usage(features)
     if outcome and folded(outcome) in map(folded, used.columns):
         raise InputError(f"The formula has {outcome!r} on both sides.")
     reader = for_features(reader, used)

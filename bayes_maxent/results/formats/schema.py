@@ -11,6 +11,7 @@ from pydantic import ConfigDict
 from bayes_maxent.data.columns import Kinds
 from bayes_maxent.families.density.supports.grid import Grid
 from bayes_maxent.families.density.supports.unbounded import Unbounded
+from bayes_maxent.families.groups import Groups
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.results.record import Record
 from bayes_maxent.terms.design import Design
@@ -35,6 +36,7 @@ class Learned(Frozen):
 
     outcome: str | None = None
     design: Design | None = None
+    groups: Groups = Groups()
     # Densities:
     support: Grid | Unbounded | SavedStates | None = None
     means: list[float] | list[list[float]] | None = None

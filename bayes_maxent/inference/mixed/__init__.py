@@ -1,0 +1,1 @@
+"""Inference with group effects: integrating them out, and a change of variables for NUTS."""

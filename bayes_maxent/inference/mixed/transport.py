@@ -1,0 +1,254 @@
+"""The change of variables under which a posterior with group effects is nearly standard normal.
+
+Were the likelihood normal, then so would be each level's effects, given their covariance and
+whatever was drawn before. They are placed at that mean, plus z times that spread. So they are
+centred where their own data are strong and non-centred where those are weak, at every SD, and
+there is no funnel.
+
+Groupings with few levels are drawn first, in the basis that makes their levels independent; then
+the coefficients; and last the other groupings.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayes_maxent.arrays import Array
+from bayes_maxent.inference.mixed.cholesky import Pattern, Precision
+from bayes_maxent.inference.mixed.conditional import Conditional
+from bayes_maxent.inference.mixed.marginal import information_with_theta
+from bayes_maxent.inference.newton import factorize
+from bayes_maxent.priors.covariances import Covariances
+from bayes_maxent.priors.prior import Prior
+
+_FEW_LEVELS = 30
+_NEGLIGIBLE = 1e-7  # a partial correlation
+
+
+@dataclass(frozen=True)
+class Transport:
+    """Fields are arrays or tensors.
+
+    x holds u less its prior mean, and the effects in units of their typical factor. It is drawn
+    from its end backward. Block by block, it has the precision D + (ΛΛᵀ)⁻¹, and that times its
+    mean is its pull: `linear` less the couplings with what is already drawn.
+    """
+
+    stages: Any  # for each run of blocks: its first and stop, their size, and where Λ is
+    information: Any  # the rows of each block's D
+    linear: Any
+    # The couplings, as a sparse matrix:
+    starts: Any
+    columns: Any
+    values: Any
+    # The sparse matrix from x to u less its mean, followed by θ less its mean and the effects:
+    out_starts: Any
+    out_columns: Any
+    out_values: Any
+    mean: Any  # of u
+    offset: Any  # the prior mean of θ, followed by zeros
+    sds: Any  # of a normal like the prior on u
+    # For each entry of the factor:
+    origin: Any
+    step: Any
+    unit: Any
+    is_sd: Any
+    same_row: Any
+    # From entries to each grouping's factor over its typical one, and to its total variance:
+    to_factors: Any
+    to_variances: Any
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return self.stages, self.information, self.linear, self.starts, self.columns, self.values
+
+    @property
+    def out(self) -> tuple[Any, ...]:
+        return self.out_starts, self.out_columns, self.out_values
+
+    def free_values(self, moves: Any, xp: Any) -> tuple[Any, Any]:
+        """Those of `entries_of`, and their log-Jacobians.
+
+        An SD has a sign, so nothing is in the way at 0, and its long tail is drawn in.
+        """
+        angles = self.origin + self.step * moves
+        return self.unit * xp.sinh(angles), xp.log(xp.cosh(angles))
+
+    def inputs(self, z: Any, sds: Any, entries: Any, xp: Any) -> Any:
+        """What the kernel takes."""
+        given = _dilution((self.to_variances * entries**2).sum(axis=1), xp)
+        return xp.concatenate([z, given, sds, (self.to_factors * entries).sum(axis=1)])
+
+    @classmethod
+    def around(
+        cls, found: Conditional, drift: Array, covariances: Covariances, prior: Prior, sds: Array
+    ) -> Self:
+        """`sds` are the prior's scales; `drift` is how θ's mode moves with each entry."""
+        u = prior.coordinates_of(found.theta)
+        sds = prior.with_scales(sds).precision(u) ** -0.5
+        basis = np.eye(prior.size) if prior.basis is None else prior.basis
+        order, stages, isotropic = _stages(covariances, prior)
+        joint = _joint_precision(found, covariances, basis, sds)[order][:, order]
+        has_many = np.array(covariances.levels) > _FEW_LEVELS
+        many = int(np.multiply(covariances.levels, covariances.sizes)[has_many].sum())
+        upper, rotation = _root(joint, many, isotropic)
+
+        sizes = np.repeat(stages[:, 2], stages[:, 1] - stages[:, 0])
+        within = (
+            np.arange(len(order)) - np.repeat(stages[:, 0], stages[:, 1] - stages[:, 0])
+        ) % sizes
+        own, couplings = _split(_split(upper, within)[0].T @ upper, within)
+        information = np.zeros((len(order), sizes.max()))
+        information[own.row, within[own.col]] = own.data
+        information[np.arange(len(order)), within] -= np.append(sds**-2, np.ones(len(found.v)))[
+            order
+        ]
+        for first, stop, size, _ in stages:
+            information[first:stop, :size] = _semidefinite(information[first:stop, :size])
+
+        from_x = sparse.eye_array(len(order), format="csc")[:, order] @ rotation
+        entries = found.factor[covariances.places]
+        to_variances = np.array(
+            [np.isin(covariances.places[0], np.r_[own]) for own in covariances.columns], float
+        )[has_many]
+        # The coefficients grow with the SDs, since those dilute them. That is a given coordinate.
+        variances = to_variances @ entries**2
+        dilution = _dilution(variances, np)
+        growth = (
+            np.linalg.solve(basis, drift @ (to_variances * entries).T) * 3 * dilution / variances
+        )
+        is_u = (order < prior.size)[:, None]
+        moved = is_u * ((own + couplings) @ (from_x.T[:, : prior.size] @ growth))
+        couplings = sparse.hstack([couplings, sparse.csr_array(-moved)], format="csr")
+        x = from_x.T @ np.append(u - prior.mean, found.v)
+
+        factors = [
+            sparse.kron(sparse.eye_array(levels), found.factor[own, own])
+            for levels, own in zip(covariances.levels, covariances.columns, strict=True)
+        ]
+        to_u = sparse.eye_array(prior.size, len(order))
+        out = sparse.vstack([to_u, sparse.block_diag([sparse.csr_array(basis), *factors])]) @ from_x
+        stages[:, 3] += len(order) + len(dilution)
+        return cls(
+            np.vstack([[0, 0, 1, len(order) + len(dilution)], stages]),
+            information,
+            own @ x + couplings @ np.append(x, dilution),
+            *_compressed(couplings),
+            *_compressed(out),
+            prior.mean,
+            np.append(basis @ prior.mean, np.zeros(len(found.v))),
+            sds,
+            *_around_entries(found.factor, covariances),
+            _to_factors(found.factor, covariances),
+            to_variances,
+        )
+
+
+def _dilution(variances: Any, xp: Any) -> Any:
+    """About how much effects of that variance flatten a logistic curve."""
+    return xp.sqrt(1 + variances / 3)
+
+
+def _stages(covariances: Covariances, prior: Prior) -> tuple[Array, Array, list[tuple[int, ...]]]:
+    """The place of each x among u and the effects; the stages; and the runs that may be rotated."""
+    runs = []  # whether drawn after, with or before the coefficients; places; block size; Λ's place
+    at = prior.size
+    for span, levels, size in zip(
+        covariances.spans, covariances.levels, covariances.sizes, strict=True
+    ):
+        runs.append((3 * (levels <= _FEW_LEVELS), prior.size + np.r_[span], size, at))
+        at += size**2
+    shared = [
+        part.places[part.block == block]
+        for part in prior.hierarchical
+        if part.is_isotropic
+        for block in range(len(part.first))
+    ]
+    runs += [(2, places, 1, places[0]) for places in shared]
+    alone = np.setdiff1d(np.arange(prior.size), np.concatenate([[-1], *shared]))
+    runs += [(1, np.array([place]), 1, place) for place in alone]
+    runs.sort(key=lambda run: run[0])
+    ends = np.cumsum([len(run[1]) for run in runs])
+    stages = [(end - len(run[1]), end, *run[2:]) for end, run in zip(ends, runs, strict=True)]
+    isotropic = [stage[:3] for stage, run in zip(stages, runs, strict=True) if run[0] > 1]
+    return np.concatenate([run[1] for run in runs]), np.array(stages), isotropic
+
+
+def _joint_precision(found: Conditional, covariances: Covariances, basis: Array, sds: Array) -> Any:
+    """Of u and v."""
+    own, cross = information_with_theta(found, covariances)
+    lower = found.layout.pattern.lower(found.precision.values)
+    of_u, of_v = basis.T @ own @ basis + np.diag(sds**-2), lower + sparse.tril(lower, -1).T
+    cross = sparse.csr_array(cross @ basis)
+    joint = sparse.block_array([[sparse.csr_array(of_u), cross.T], [cross, of_v]], format="csr")
+    joint.eliminate_zeros()
+    return joint
+
+
+def _root(joint: Any, many: int, isotropic: list[tuple[int, ...]]) -> tuple[Any, Any]:
+    """An upper triangular root, after a rotation that is returned too.
+
+    It is sparse and may be incomplete among the first `many`. It is exact between those and the
+    rest, and among the rest, so the intercept does not fight the effects' mean.
+    """
+    rest, response = joint[many:, many:].toarray(), joint[:many, many:].toarray()
+    upper = sparse.csr_array((0, 0))
+    if many:
+        lower = sparse.tril(joint[:many, :many], format="coo")
+        pattern, positions = Pattern.of(lower.row, lower.col)
+        precision = Precision(pattern, np.bincount(positions, lower.data))
+        response = np.column_stack([precision.solve(column) for column in response.T])
+        rest, upper = rest - joint[many:, :many] @ response, pattern.lower(precision.factor).T
+    root, rotation = factorize(rest)[0], np.eye(len(rest))
+    for first, stop, size in isotropic:
+        own = slice(first - many, stop - many)
+        given_earlier = root[own, own].T @ root[own, own]
+        by_level = sum(given_earlier[j::size, j::size] for j in range(size))
+        rotation[own, own] = np.kron(np.linalg.eigh(by_level)[1], np.eye(size))
+    coupled = sparse.csr_array(upper @ response @ rotation)
+    root = sparse.csr_array(factorize(rotation.T @ rest @ rotation)[0])
+    return (
+        sparse.block_array([[upper, coupled], [None, root]]),
+        sparse.block_diag([sparse.eye_array(many), sparse.csr_array(rotation)], format="csr"),
+    )
+
+
+def _split(matrix: Any, within: Array) -> tuple[Any, Any]:
+    """The blocks on the diagonal; and what lies outside them, and is not negligible."""
+    matrix, block = matrix.tocoo(), np.cumsum(within == 0)
+    is_own, sizes = block[matrix.row] == block[matrix.col], np.sqrt(matrix.diagonal())
+    matters = np.abs(matrix.data) > _NEGLIGIBLE * sizes[matrix.row] * sizes[matrix.col]
+    own, rest = (
+        sparse.coo_array((matrix.data[kept], (matrix.row[kept], matrix.col[kept])), matrix.shape)
+        for kept in (is_own, ~is_own & matters)
+    )
+    return own, rest
+
+
+def _semidefinite(rows: Array) -> Array:
+    """Square blocks, one below the other, without what rounding has made negative."""
+    values, vectors = np.linalg.eigh(rows.reshape(-1, rows.shape[1], rows.shape[1]))
+    return (vectors * values.clip(0)[:, None] @ vectors.mT).reshape(rows.shape)
+
+
+def _compressed(matrix: Any) -> tuple[Array, Array, Array]:
+    matrix = sparse.csr_array(matrix)
+    matrix.eliminate_zeros()
+    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
+
+
+def _around_entries(factor: Array, covariances: Covariances) -> tuple[Array, ...]:
+    (rows, columns), is_sd = covariances.places, covariances.is_sd
+    unit = np.where(is_sd, np.linalg.norm(factor, axis=1)[rows], 1)
+    origin = np.arcsinh(np.where(is_sd, 1, factor[rows, columns] / factor[rows, rows]))
+    step = np.repeat(covariances.levels, covariances.sizes)[rows] ** -0.5
+    return origin, step, unit, 1.0 * is_sd, 1.0 * (rows[:, None] == rows)
+
+
+def _to_factors(factor: Array, covariances: Covariances) -> Array:
+    relative = np.linalg.inv(factor) @ covariances.factor(np.eye(len(covariances.is_sd)))
+    return np.hstack(
+        [relative[:, own, own].reshape(len(relative), -1) for own in covariances.columns]
+    ).T
