@@ -122,3 +122,34 @@ def clustered(kind: str, clusters: int, rng: Rng) -> Case:
     rows = rows.assign(weight=1 / chance, region=cluster // 2)[rng.random(n) < chance]
     keys = {"cluster": "site", "strata": "region", "sampling_weights": "weight"}
     return _case(bm.Logistic, rows, truth, **keys)
+
+
+def grouped(kind: str, groups: int, size: float, sd: float, rng: Rng) -> Case:
+    """Groups of about `size` rows. `year` varies within them, unscaled, and `treated` between.
+
+    The truth has each group's effects too, under the labels that a fit gives them.
+    """
+    sizes = 1 + rng.poisson((size - 1) * rng.uniform(0.3, 1.7, groups))
+    group = np.arange(groups).repeat(sizes)
+    n, effects = len(group), {"Intercept | g": sd * rng.normal(size=groups)}
+    year, treated = rng.normal(2000, 10, n).round(1), (np.arange(groups) % 2)[group]
+    rows = pd.DataFrame({"year": year, "treated": treated, "g": group})
+    eta = 0.05 * (year - 2000) + 0.5 * treated - 0.5 + effects["Intercept | g"][group]
+    outcome, terms = "y", "(1 | g)"
+    if kind == "slopes":
+        slopes = (0.5 * effects["Intercept | g"] + 0.87 * sd * rng.normal(size=groups)) / 20
+        eta, terms = eta + slopes[group] * (year - 2000), "(1 + year | g)"
+        effects = {"year | g": slopes}
+    elif kind in ("crossed", "nested"):
+        others = max(4, groups // 5)
+        rows["h"] = rng.integers(others, size=n) if kind == "crossed" else group % others
+        effects["Intercept | h"] = 0.7 * rng.normal(size=others)
+        eta, terms = eta + effects["Intercept | h"][rows["h"]], "(1 | g) + (1 | h)"
+    if kind == "counts":
+        rows["y"], outcome = rng.binomial(20, expit(eta)), "cbind(y, 20 - y)"
+    else:
+        rows["y"] = rng.random(n) < expit(eta)
+    truth = {f"{name}[{k}]": b for name, own in effects.items() for k, b in enumerate(own)}
+    formula = f"{outcome} ~ year + treated + {terms}"
+    slopes_known = pd.Series({"year": 0.05, "treated": 0.5} | truth)
+    return Case(lambda **keys: bm.Logistic(formula, **keys), rows, slopes_known)

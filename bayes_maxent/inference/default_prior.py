@@ -41,8 +41,11 @@ def choose_prior(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) 
     # couplings are too few to show their scale, a wide prior does no harm.
     noise = 2 * (1 / information[is_rest]).sum() / problem.coordinates.is_intercept.sum()
     wide = StudentT.default_scale * max(np.exp(-2 * noise), 1 / is_rest.sum())
-    # The Student-t's SD is √2 times its scale, which makes up for treating that as known.
-    scale = np.hypot(sds[is_rest][0], wide)
+    # The Student-t's SD is √2 times its scale, which spares the strong couplings. Where the data
+    # can show none, it would only widen the fields, and so its SD falls to the estimate.
+    estimate = sds[is_rest][0]
+    shrinkage = np.mean(1 / (1 + information[is_rest] * estimate**2))
+    scale = np.hypot(estimate * np.sqrt(1 - shrinkage**2 / 2), wide)
     prior = build(PriorSpec(family="student-t", scale=float(f"{scale:.2g}")))
     return replace(prior, description=f"{prior.description}. The scale was estimated from the data")
 

@@ -19,7 +19,7 @@ _SATURATED = ("reached_max_treedepth", "maxdepth_reached")
 
 
 _KEPT_EFFECTS, _FEWEST_KEPT = 25_000_000, 400
-_CHECKED_EFFECTS = 200
+_CHECKED_EFFECTS = 100
 
 
 def kept_draws(shape: tuple[int, ...], effects: int) -> Array:

@@ -22,7 +22,6 @@ from bayes_maxent.spec import SamplerSpec
 type Engine = Callable[[Reparameterized, Settings], Draws]
 
 _LOG_DENSITY_ERROR = 0.02  # the most by which single precision may tilt the log posterior
-_COSTLY = 100_000  # multiplications a gradient, past which fewer steps outweigh better tails
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.99, 0.999)
 
 
@@ -68,7 +67,7 @@ def _agree(exact: Reparameterized, fast: Reparameterized, thetas: Array) -> bool
 
 
 def _sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
-    by_nuts = partial(until_ok, partial(engine, whitened), _first_settings(whitened, spec))
+    by_nuts = partial(until_ok, partial(engine, whitened), whitened.settings(spec))
     if spec.method != "importance":
         return by_nuts(spec.retries)
     reason = "it needs a prior of fixed scale"
@@ -88,20 +87,6 @@ def _sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Pos
                 return posterior
     notice = f"NUTS was run instead of importance sampling: {reason}"
     return replace(by_nuts(spec.retries), notices=(notice,))
-
-
-def _first_settings(whitened: Reparameterized, spec: SamplerSpec) -> Settings:
-    hierarchical, is_costly = whitened.prior.hierarchical, whitened.likelihood.work > _COSTLY
-    is_exact = is_costly and all(part.is_isotropic for part in hierarchical)
-    usual = 0.65 if is_exact else 0.8
-    return Settings(
-        spec.draws,
-        spec.chains,
-        spec.seed,
-        tune=100 if whitened.is_white else 300,
-        target_accept=max((part.target_accept for part in hierarchical), default=usual),
-        exact_normal_trajectory=is_exact,
-    )
 
 
 def until_ok(run: Callable[[Settings], Draws], settings: Settings, retries: int) -> Posterior:

@@ -1,7 +1,7 @@
 """The change of variables under which the posterior is close to a standard normal."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,12 @@ from bayes_maxent.inference.modes import empirical_bayes
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.sandwich import Approximation
 from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.families import Hierarchical
 from bayes_maxent.priors.prior import Prior
+from bayes_maxent.spec import SamplerSpec
+
+_COSTLY = 100_000  # multiplications a gradient, past which fewer steps outweigh better tails
 
 
 @dataclass(frozen=True)
@@ -86,10 +90,19 @@ class Reparameterized(ABC):
     @abstractmethod
     def draws(self, chains: list[Array], **more: Any) -> Draws: ...
 
-    @property
-    def is_white(self) -> bool:
-        """Whether there is little left to tune but the step size."""
-        return False
+    def settings(self, spec: SamplerSpec) -> Settings:
+        """For the first run."""
+        hierarchical, is_costly = self.prior.hierarchical, self.likelihood.work > _COSTLY
+        is_exact = is_costly and all(part.is_isotropic for part in hierarchical)
+        usual = 0.65 if is_exact else 0.8
+        return Settings(
+            spec.draws,
+            spec.chains,
+            spec.seed,
+            tune=300,
+            target_accept=max((part.target_accept for part in hierarchical), default=usual),
+            exact_normal_trajectory=is_exact,
+        )
 
     @cached_property
     def _typical_hyper(self) -> list[list[Array]]:
@@ -186,9 +199,11 @@ class Whitened(Reparameterized):
     def arrays(self) -> dict[str, Any]:
         return vars(self.whitening) | {"basis": self.prior.basis}
 
-    @property
-    def is_white(self) -> bool:
-        return self.whitening.factor.shape[1] == self.size and not self.prior.hierarchical
+    def settings(self, spec: SamplerSpec) -> Settings:
+        # With a dense factor and a fixed prior, there is little left to tune but the step size.
+        is_white = self.whitening.factor.shape[1] == self.size and not self.prior.hierarchical
+        usual = super().settings(spec)
+        return replace(usual, tune=100) if is_white else usual
 
     def unpack(self, positions: Array) -> tuple[Array, Array]:
         """Rows of positions as u and τ."""

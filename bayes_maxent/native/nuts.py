@@ -38,10 +38,13 @@ class Settings:
     maxdepth: int = 10
     # Integrate the standard normal part of the density exactly, and only the rest by leapfrog.
     exact_normal_trajectory: bool = False
+    longest_step: float | None = None
 
     def options(self) -> dict[str, Any]:
-        # Three such steps make a U-turn; longer ones overshoot it and gain nothing.
-        return vars(self) | ({"max_step_size": 1.15} if self.exact_normal_trajectory else {})
+        options = dict(vars(self))
+        # Three exact steps of 1.15 make a U-turn; longer ones overshoot it and gain nothing.
+        longest = options.pop("longest_step") or 1.15 * self.exact_normal_trajectory
+        return options | ({"max_step_size": longest} if longest else {})
 
 
 @global_compiler_lock  # another thread must not take the stand-in for ArviZ

@@ -70,7 +70,7 @@ class Covariances:
     def effects(self, factor: Array, v: Array) -> Array:
         """Λv for every level. Any leading axes of the two go together."""
         pieces = [
-            v[..., span].reshape(*v.shape[:-1], levels, -1) @ factor[..., own, own].mT
+            _times(v[..., span].reshape(*v.shape[:-1], levels, -1), factor[..., own, own])
             for span, own, levels in zip(self.spans, self.columns, self.levels, strict=True)
         ]
         return np.concatenate([piece.reshape(*v.shape[:-1], -1) for piece in pieces], axis=-1)
@@ -130,6 +130,10 @@ def entries_of(values: Any, is_sd: Any, same_row: Any, xp: Any) -> tuple[Any, An
     lengths = xp.sqrt((ratios[..., None, :] ** 2 * same_row).sum(axis=-1))
     sds = ((values * is_sd)[..., None, :] * same_row).sum(axis=-1)
     return sds * ratios / lengths, lengths
+
+
+def _times(v: Array, factor: Array) -> Array:
+    return v * factor if factor.shape[-1] == 1 else v @ factor.mT  # tiny products are slow
 
 
 def _consecutive(lengths: Any) -> list[slice]:

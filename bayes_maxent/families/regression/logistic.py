@@ -40,7 +40,7 @@ from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.design import Design
-from bayes_maxent.terms.groups import split_groups
+from bayes_maxent.terms.groups import GroupTerm, split_groups
 
 
 class Logistic(Classifier):
@@ -72,6 +72,7 @@ class Logistic(Classifier):
                 "With three classes or more, offset() cannot say whose log-odds it shifts."
             )
         scaled = Scaled.of(design, rows, spec)
+        varying, unseen = _identified(varying, rows)
         groups = Groups.learn(varying, rows, spec, masses(rows), None, labels[1:] * (classes > 2))
         family = cls(spec=spec, rows=rows, outcome=outcome, design=scaled.design, groups=groups)
         coordinates = _for_classes(scaled.coordinates, classes)
@@ -86,13 +87,19 @@ class Logistic(Classifier):
             trials=masses(rows).sum() * (classes - 1),
             groups=GroupEffects(grouped, groups.prior(spec)[0]) if grouped else None,
         )
-        return Prepared(family, problem, notices + scaled.notices)
+        return Prepared(family, problem, notices + scaled.notices + unseen)
 
     def _softmax(self, features: Array) -> Softmax:
         counts = self._counts * weights_of(self.rows)[:, None]
-        if self.design.offsets:
-            return Softmax.of_classes(features, counts, self.design.offset(self.rows))
-        return Softmax.of_classes(*_collapsed(features, counts))
+        arrays = (
+            (features, counts, self.design.offset(self.rows))
+            if self.design.offsets
+            else _collapsed(features, counts)
+        )
+        if self.groups:  # a run of one group's rows would each wait for the sum before it
+            order = np.random.default_rng(0).permutation(len(arrays[0]))
+            return Softmax.of_classes(*(own[order] for own in arrays))
+        return Softmax.of_classes(*arrays)
 
     def _grouped(self, features: Array) -> GroupedSoftmax:
         cells, index = self.groups.cells_of(self.rows)
@@ -237,6 +244,23 @@ def odds_table(estimates: Estimates, model: Regression) -> pd.DataFrame:
         table.insert(1, "effect", KINDS_OF_EFFECT["typical"])
     is_slope = np.array(list(map(bool, design.blocks))) & (design.curves == "")
     return table[np.resize(is_slope, len(table))].reset_index(drop=True)
+
+
+def _identified(terms: list[GroupTerm], rows: pd.DataFrame) -> tuple[list[GroupTerm], list[str]]:
+    """One outcome a group cannot tell the groups' intercepts from chance."""
+    alone = [
+        term
+        for term in terms
+        if term.features == "1"
+        and (rows[COUNT] == 1).all()
+        and not rows.duplicated(list(term.columns)).any()
+    ]
+    notices = [
+        f"{term} was left out: with one outcome a group, differences between groups cannot be "
+        "told from chance. The coefficients are averaged over them"
+        for term in alone
+    ]
+    return [term for term in terms if term not in alone], notices
 
 
 def _for_classes(single: Coordinates, classes: int) -> Coordinates:

@@ -30,7 +30,7 @@ def find_mixed_modes(problem: Problem, spec: Spec, parameters: Sequence[Paramete
     (grouped, covariances), size = problem.groups, len(problem.start)
     spec = spec.replace(priors={k: own for k, own in spec.priors.items() if not is_of_sd(k)})
     prior = choose_prior(problem, spec, parameters)
-    marginal = Marginal(grouped, covariances, has_prior=True)
+    marginal = Marginal(grouped, covariances)
 
     # A weak prior gives a start that always exists.
     scales = np.where(problem.coordinates.is_penalized, 1, 4 * prior.scales)
@@ -62,7 +62,7 @@ def find_mixed_modes(problem: Problem, spec: Spec, parameters: Sequence[Paramete
 
 def _mode(marginal: Marginal, prior: Prior, start: Array) -> tuple[Array, Optimum]:
     """As θ and entries; and in the prior's coordinates."""
-    marginal.has_prior, marginal.reuse = True, 1.0
+    marginal.has_prior = True
     extended = prior.extended(len(start) - prior.size)
     while True:
         optimum = posterior_mode(marginal, extended, start)
@@ -76,7 +76,7 @@ def _most_likely(problem: Problem, marginal: Marginal, start: Array) -> MostLike
     pooled = most_likely(problem, problem.likelihood, problem.start)
     if isinstance(pooled.outcome, Divergence):
         return MostLikely.absent(pooled.outcome, len(start))
-    marginal.has_prior, marginal.reuse = False, 0.1
+    marginal.aim_at_ml()
     while True:
         ml = most_likely(problem, marginal, start)
         sds = np.linalg.norm(covariances.factor(ml.point[size:]), axis=1)

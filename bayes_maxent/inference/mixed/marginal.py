@@ -22,8 +22,7 @@ class Marginal(Unsampled):
     grouped: Grouped
     covariances: Covariances
     points: int = 1  # of quadrature; one is Laplace's approximation
-    has_prior: bool = False  # on the entries
-    reuse: float = 1.0  # within so many standard errors, the last information will do
+    has_prior: bool = True  # on the entries; without it, the information must give ML's errors
     _last: tuple[Array, Array] | None = None
     _layout: Layout = field(init=False)
     _v: Array = field(init=False)
@@ -33,6 +32,9 @@ class Marginal(Unsampled):
     def __post_init__(self) -> None:
         self._layout = Layout.of(self.grouped.index, self.covariances.columns)
         self._v = np.zeros(self.covariances.count)
+
+    def aim_at_ml(self) -> None:
+        self.has_prior, self._last = False, None
 
     def conditional(self, point: Array) -> Conditional:
         theta, entries = np.split(point, [self.grouped.pooled.size])
@@ -94,13 +96,19 @@ class Marginal(Unsampled):
             where, information = self._last
             curvatures = np.abs(np.diag(information))
             distance = abs((point - where) @ information @ (point - where))
-            if distance <= self.reuse**2 and np.abs(point - where).max() <= self.reuse / 4:
+            near = 1.0 if self.has_prior else 0.1  # standard errors
+            if distance <= near**2 and np.abs(point - where).max() <= near / 4:
                 return information.copy()
             steps = np.minimum(_STEP / np.sqrt(curvatures + 1e-30), 1e-3)
-        here = self._of_data(point)[1]
-        slopes = np.array([here - self._of_data(point + step)[1] for step in np.diag(steps)])
-        slopes /= steps[:, None]
-        self._last = point, (slopes + slopes.T) / 2
+        # On the way to a mode, the effects' own mode is near enough to their integral for θ.
+        size, here = self.grouped.pooled.size * self.has_prior, self._of_data(point)[1]
+        information = np.zeros((len(point),) * 2)
+        if size:
+            information[:size, :size] = Profile(self, point[size:]).information(point[:size])
+        for j, step in list(enumerate(np.diag(steps)))[size:]:
+            information[j] = (here - self._of_data(point + step)[1]) / steps[j]
+        information[:size, size:] = information[size:, :size].T
+        self._last = point, (information + information.T) / 2
         return self._last[1].copy()
 
 

@@ -53,7 +53,7 @@ class Transport:
     # For each entry of the factor:
     origin: Any
     step: Any
-    unit: Any
+    unit: Any  # of an SD: the standard error of one level's effect
     is_sd: Any
     same_row: Any
     # From entries to each grouping's factor over its typical one, and to its total variance:
@@ -71,15 +71,24 @@ class Transport:
     def free_values(self, moves: Any, xp: Any) -> tuple[Any, Any]:
         """Those of `entries_of`, and their log-Jacobians.
 
-        An SD has a sign, so nothing is in the way at 0, and its long tail is drawn in.
+        The data tell log(1 + (SD / unit)²) with about the same error, `step`, at every SD. That is
+        the angle's size, rounded off at 0. The SD takes its sign, so nothing is in the way there.
         """
         angles = self.origin + self.step * moves
-        return self.unit * xp.sinh(angles), xp.log(xp.cosh(angles))
+        length = xp.sqrt(angles**2 + self.step**2)
+        excess = xp.expm1(angles**2 / (length + self.step))
+        sds = xp.sign(angles) * self.unit * xp.sqrt(excess)
+        of_sds = xp.log1p(excess) + xp.log(angles**2 / excess) / 2 - xp.log(length)
+        return (
+            xp.where(self.is_sd, sds, xp.sinh(angles)),
+            xp.where(self.is_sd, of_sds, xp.log(xp.cosh(angles))),
+        )
 
     def inputs(self, z: Any, sds: Any, entries: Any, xp: Any) -> Any:
-        """What the kernel takes."""
-        given = _dilution((self.to_variances * entries**2).sum(axis=1), xp)
-        return xp.concatenate([z, given, sds, (self.to_factors * entries).sum(axis=1)])
+        """What the kernel takes; over the last axis."""
+        variances = (self.to_variances * entries[..., None, :] ** 2).sum(axis=-1)
+        factors = (self.to_factors * entries[..., None, :]).sum(axis=-1)
+        return xp.concatenate([z, _dilution(variances, xp), sds, factors], axis=-1)
 
     @classmethod
     def around(
@@ -95,38 +104,28 @@ class Transport:
         many = int(np.multiply(covariances.levels, covariances.sizes)[has_many].sum())
         upper, rotation = _root(joint, many, isotropic)
 
-        sizes = np.repeat(stages[:, 2], stages[:, 1] - stages[:, 0])
-        within = (
-            np.arange(len(order)) - np.repeat(stages[:, 0], stages[:, 1] - stages[:, 0])
-        ) % sizes
-        own, couplings = _split(_split(upper, within)[0].T @ upper, within)
-        information = np.zeros((len(order), sizes.max()))
-        information[own.row, within[own.col]] = own.data
-        information[np.arange(len(order)), within] -= np.append(sds**-2, np.ones(len(found.v)))[
-            order
-        ]
-        for first, stop, size, _ in stages:
-            information[first:stop, :size] = _semidefinite(information[first:stop, :size])
-
+        precision = np.append(sds**-2, np.ones(len(found.v)))[order]
+        own, couplings, information, shares = _blocks(upper, stages, precision)
         from_x = sparse.eye_array(len(order), format="csc")[:, order] @ rotation
-        entries = found.factor[covariances.places]
-        to_variances = np.array(
-            [np.isin(covariances.places[0], np.r_[own]) for own in covariances.columns], float
-        )[has_many]
-        # The coefficients grow with the SDs, since those dilute them. That is a given coordinate.
-        variances = to_variances @ entries**2
-        dilution = _dilution(variances, np)
-        growth = (
-            np.linalg.solve(basis, drift @ (to_variances * entries).T) * 3 * dilution / variances
-        )
-        is_u = (order < prior.size)[:, None]
-        moved = is_u * ((own + couplings) @ (from_x.T[:, : prior.size] @ growth))
-        couplings = sparse.hstack([couplings, sparse.csr_array(-moved)], format="csr")
         x = from_x.T @ np.append(u - prior.mean, found.v)
 
+        # The coefficients grow with the SDs, since those dilute them. That is a given coordinate.
+        entries, rows = found.factor[covariances.places], covariances.places[0]
+        to_variances = (
+            1.0 * np.array([np.isin(rows, np.r_[c]) for c in covariances.columns])[has_many]
+        )
+        variances = to_variances @ entries**2
+        dilution = _dilution(variances, np)
+        growth = np.linalg.solve(
+            basis, drift @ (to_variances * entries).T * 3 * dilution / variances
+        )
+        moved = (own + couplings) @ (from_x.T[:, : prior.size] @ growth)
+        moved[order >= prior.size] = 0
+        couplings = sparse.hstack([couplings, sparse.csr_array(-moved)], format="csr")
+
         factors = [
-            sparse.kron(sparse.eye_array(levels), found.factor[own, own])
-            for levels, own in zip(covariances.levels, covariances.columns, strict=True)
+            sparse.kron(sparse.eye_array(levels), found.factor[columns, columns])
+            for levels, columns in zip(covariances.levels, covariances.columns, strict=True)
         ]
         to_u = sparse.eye_array(prior.size, len(order))
         out = sparse.vstack([to_u, sparse.block_diag([sparse.csr_array(basis), *factors])]) @ from_x
@@ -140,7 +139,7 @@ class Transport:
             prior.mean,
             np.append(basis @ prior.mean, np.zeros(len(found.v))),
             sds,
-            *_around_entries(found.factor, covariances),
+            *_around_entries(found.factor, covariances, shares[np.argsort(order)][prior.size :]),
             _to_factors(found.factor, covariances),
             to_variances,
         )
@@ -151,7 +150,7 @@ def _dilution(variances: Any, xp: Any) -> Any:
     return xp.sqrt(1 + variances / 3)
 
 
-def _stages(covariances: Covariances, prior: Prior) -> tuple[Array, Array, list[tuple[int, ...]]]:
+def _stages(covariances: Covariances, prior: Prior) -> tuple[Array, Array, list[Any]]:
     """The place of each x among u and the effects; the stages; and the runs that may be rotated."""
     runs = []  # whether drawn after, with or before the coefficients; places; block size; Λ's place
     at = prior.size
@@ -187,7 +186,7 @@ def _joint_precision(found: Conditional, covariances: Covariances, basis: Array,
     return joint
 
 
-def _root(joint: Any, many: int, isotropic: list[tuple[int, ...]]) -> tuple[Any, Any]:
+def _root(joint: Any, many: int, isotropic: list[Any]) -> tuple[Any, Any]:
     """An upper triangular root, after a rotation that is returned too.
 
     It is sparse and may be incomplete among the first `many`. It is exact between those and the
@@ -215,6 +214,22 @@ def _root(joint: Any, many: int, isotropic: list[tuple[int, ...]]) -> tuple[Any,
     )
 
 
+def _blocks(upper: Any, stages: Array, prior: Array) -> tuple[Any, Any, Array, Array]:
+    """Each block's precision given what is drawn before it, and its couplings with that.
+
+    Then the rows of each D, which is that less the `prior`; and the data's share of the diagonal.
+    """
+    lengths, places = stages[:, 1] - stages[:, 0], np.arange(len(prior))
+    within = (places - stages[:, 0].repeat(lengths)) % stages[:, 2].repeat(lengths)
+    own, couplings = _split(_split(upper, within)[0].T @ upper, within)
+    information = np.zeros((len(prior), stages[:, 2].max()))
+    information[own.row, within[own.col]] = own.data
+    information[places, within] -= prior
+    for first, stop, size, _ in stages:
+        information[first:stop, :size] = _semidefinite(information[first:stop, :size])
+    return own, couplings, information, information[places, within] / own.diagonal()
+
+
 def _split(matrix: Any, within: Array) -> tuple[Any, Any]:
     """The blocks on the diagonal; and what lies outside them, and is not negligible."""
     matrix, block = matrix.tocoo(), np.cumsum(within == 0)
@@ -239,11 +254,22 @@ def _compressed(matrix: Any) -> tuple[Array, Array, Array]:
     return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
 
 
-def _around_entries(factor: Array, covariances: Covariances) -> tuple[Array, ...]:
+def _around_entries(
+    factor: Array, covariances: Covariances, shares: Array
+) -> tuple[Array, Array, Array, Array, Array]:
+    """`shares` are the data's, of each effect's precision."""
     (rows, columns), is_sd = covariances.places, covariances.is_sd
-    unit = np.where(is_sd, np.linalg.norm(factor, axis=1)[rows], 1)
-    origin = np.arcsinh(np.where(is_sd, 1, factor[rows, columns] / factor[rows, rows]))
-    step = np.repeat(covariances.levels, covariances.sizes)[rows] ** -0.5
+    pairs = zip(covariances.spans, covariances.sizes, strict=True)
+    by_level = [own for span, size in pairs for own in shares[span].reshape(-1, size).T]
+    total, squares = (
+        np.array([(own**k).sum() + 1e-9**k for own in by_level])[rows] for k in (1, 2)
+    )
+    share, levels = np.minimum(squares / total, 1 - 1e-9), total**2 / squares
+    step = np.where(is_sd, np.sqrt(2 / levels), (1 + squares) ** -0.5)
+    size = -np.log1p(-share)
+    ratios = factor[rows, columns] / factor[rows, rows]
+    origin = np.where(is_sd, np.sqrt(size * (size + 2 * step)), np.arcsinh(ratios))
+    unit = np.linalg.norm(factor, axis=1)[rows] * np.sqrt(1 / share - 1)
     return origin, step, unit, 1.0 * is_sd, 1.0 * (rows[:, None] == rows)
 
 

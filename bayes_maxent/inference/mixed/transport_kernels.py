@@ -180,6 +180,16 @@ def sparse_product(x: Array, starts: Array, columns: Array, values: Array) -> Ar
 
 
 @compiled
+def transport_each(inputs: Array, arrays: tuple[Array, ...], out: tuple[Array, ...]) -> Array:
+    """`transport` and then `sparse_product`, for each row."""
+    placed = np.empty((len(inputs), len(out[0]) - 1))
+    for row in range(len(inputs)):
+        for j, value in enumerate(sparse_product(transport(inputs[row], *arrays), *out)):
+            placed[row, j] = value
+    return placed
+
+
+@compiled
 def sparse_product_back(
     slopes: Array, out: Array, x: Array, starts: Array, columns: Array, values: Array
 ) -> Array:

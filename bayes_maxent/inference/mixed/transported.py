@@ -1,17 +1,20 @@
 """A posterior with group effects, ready to sample."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from bayes_maxent.arrays import Array, threaded
+from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.inference.draws import Draws, GroupDraws, checked_effects, kept_draws
 from bayes_maxent.inference.mixed.transport import Transport
-from bayes_maxent.inference.mixed.transport_kernels import sparse_product, transport
+from bayes_maxent.inference.mixed.transport_kernels import transport_each
 from bayes_maxent.inference.whitening import Reparameterized
 from bayes_maxent.likelihoods.grouped import Grouped
+from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.covariances import Covariances, entries_of
+from bayes_maxent.spec import SamplerSpec
 
 
 @dataclass(frozen=True)
@@ -38,56 +41,61 @@ class Transported(Reparameterized):
         is_learned = {"is_learned": np.isin(np.arange(self.prior.size), learned)}
         return vars(self.transport) | is_learned | {n: own[rows] for n, own in of_rows.items()}
 
-    def _placed(self, position: Array) -> tuple[Array, Array, Array, Array]:
+    @property
+    def is_regular(self) -> bool:
+        """Whether every SD is known well, and is clearly not zero."""
+        own = self.transport
+        return bool(((own.step < 0.3) & (own.origin > 4 * own.step))[own.is_sd > 0].all())
+
+    def settings(self, spec: SamplerSpec) -> Settings:
+        # Long steps overshoot where the posterior of an SD ends steeply.
+        usual, hierarchical = super().settings(spec), self.prior.hierarchical
+        return replace(
+            usual,
+            tune=usual.tune if hierarchical else 150,
+            target_accept=max(usual.target_accept, 0.8),
+            exact_normal_trajectory=all(part.is_isotropic for part in hierarchical),
+            longest_step=None if self.is_regular else 0.45,
+        )
+
+    def _placed(self, positions: Array) -> tuple[Array, Array, Array, Array]:
         """u; θ followed by the scaled effects; the entries; and τ."""
         own, count = self.transport, len(self.transport.linear)
-        sds, tau = self.scales(position[None], own.sds)
-        values = own.free_values(position[count : self.size], np)[0]
+        sds, tau = self.scales(positions, own.sds)
+        values = own.free_values(positions[:, count : self.size], np)[0]
         entries = entries_of(values, own.is_sd, own.same_row, np)[0]
-        x = transport(own.inputs(position[:count], sds[0], entries, np), *own.arrays)
-        u, point = np.split(sparse_product(x, *own.out), [self.prior.size])
-        return u + own.mean, point + own.offset, entries, tau[0]
+        placed = transport_each(
+            own.inputs(positions[:, :count], sds, entries, np), own.arrays, own.out
+        )
+        u, point = np.split(placed, [self.prior.size], axis=1)
+        return u + own.mean, point + own.offset, entries, tau
 
     def thetas(self, positions: Array) -> Array:
-        return np.array([self._placed(position)[1] for position in positions])
+        return self._placed(positions)[1]
 
-    def _in_user_units(self, point: Array) -> Array:
-        return self.covariances.effects(self.covariances.to_user, point[self.prior.size :])
+    def _in_user_units(self, points: Array) -> Array:
+        return self.covariances.effects(self.covariances.to_user, points[:, self.prior.size :])
 
     def lams(self, positions: Array) -> Array:
-        return np.array(
-            [
-                np.hstack(
-                    [
-                        self.prior.lam(u),
-                        self.covariances.components(entries),
-                        self._in_user_units(point),
-                    ]
-                )
-                for u, point, entries, _ in map(self._placed, positions)
-            ]
-        )
+        u, points, entries, _ = self._placed(positions)
+        components = self.covariances.components(entries)
+        return np.hstack([self.prior.lam(u), components, self._in_user_units(points)])
 
     def draws(self, chains: list[Array], **more: Any) -> Draws:
-        count = self.covariances.count
-        kept, checked = kept_draws((len(chains), len(chains[0])), count), checked_effects(count)
-        effects = np.empty((len(chains), len(kept), count), np.float32)
-        slots = dict(zip(kept, range(len(kept)), strict=True))
+        count, length = self.covariances.count, len(chains[0])
+        is_kept = np.isin(np.arange(length), kept_draws((len(chains), length), count))
 
-        def of_chain(chain: int) -> list[Array]:
-            rows = []
-            for draw, position in enumerate(chains[chain]):
-                u, point, entries, tau = self._placed(position)
-                own = self._in_user_units(point)
-                rows.append((u, entries, tau, own[checked]))
-                if draw in slots:
-                    effects[chain, slots[draw]] = own
-            return list(map(np.array, zip(*rows, strict=True)))
+        def of(job: tuple[Array, slice]) -> list[Array]:
+            u, points, entries, tau = self._placed(job[0][job[1]])
+            effects = self._in_user_units(points)
+            kept = effects[is_kept[job[1]]].astype(np.float32)
+            return [u, entries, tau, kept, effects[:, checked_effects(count)]]
 
-        u, entries, tau, watched = map(
-            np.array, zip(*threaded(of_chain, range(len(chains))), strict=True)
+        pieces = zip(*threaded(of, product(chains, slices(length, count, 500_000))), strict=True)
+        u, entries, tau, kept, checked = (
+            np.array(np.split(np.vstack(own), len(chains))) for own in pieces
         )
-        components = self.covariances.components(entries)
         draws = Draws.of(self.prior, u, tau, probes=self.probes(chains), **more)
         log_prior = np.asarray(draws.log_prior) + self.covariances.log_prior(entries)
-        return replace(draws, log_prior=log_prior, groups=GroupDraws(components, effects, watched))
+        groups = GroupDraws(self.covariances.components(entries), kept, checked)
+        return replace(draws, log_prior=log_prior, groups=groups)
