@@ -11,9 +11,11 @@ from bayes_maxent.arrays import Array, serial_blas
 from bayes_maxent.backends import fused
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Family
+from bayes_maxent.inference.mixed.estimation import around_mode
+from bayes_maxent.inference.mixed.marginal import Marginal
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import prior_draws, sample
-from bayes_maxent.inference.whitening import Whitened
+from bayes_maxent.inference.whitening import Reparameterized, Whitened
 from bayes_maxent.likelihoods.base import Tempered
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.progress import progress
@@ -93,16 +95,15 @@ def calibrate(
             "Calibration simulates independent rows from the model, so it cannot test `cluster`, "
             "`strata`, `sampling_weights` or `robust`. Remove them."
         )
+    if problem.groups and power != 1:
+        raise InputError("A model with group effects is calibrated at the power 1 only.")
     if replications < 20 or not 0 < power < np.inf:
         raise InputError("Calibration needs at least 20 replications, and a positive power.")
     rng, ranks, failed = np.random.default_rng(spec.seed), [], 0
     with serial_blas(), progress("Calibrating", replications) as report:
         truths = prior_draws(problem.likelihood, prior, replications, rng)
         for number, u in enumerate(truths):
-            theta = prior.theta(u)
-            likelihood = Tempered(problem.likelihood.simulate(theta, rng), power)
-            # Starting at the truth only saves Newton steps: the mode does not depend on it.
-            whitened = Whitened.around_mode(likelihood, prior, theta)
+            truth, whitened = _simulated(problem, prior, u, power, rng)
             method = "importance" if spec.method == "importance" else "nuts"
             settings = {
                 "method": method,
@@ -111,11 +112,31 @@ def calibrate(
                 "retries": min(spec.retries, 1),
             }
             posterior = sample(whitened, spec.model_copy(update=settings), fused.run)
-            ranks.append((_spaced(posterior.draws.lam) < prior.lam(u)).sum(axis=0))
+            drawn = posterior.draws.whole()[..., : len(truth)]
+            ranks.append((_spaced(drawn) < truth).sum(axis=0))
             failed += not posterior.diagnostics.ok
             report(number + 1)
-    names = [parameter.label for parameter in family.parameters]
+    names = [parameter.label for parameter in family.listed]
     return Calibration(title, prior.description, pd.DataFrame(ranks, columns=names), failed)
+
+
+def _simulated(
+    problem: Problem, prior: Prior, u: Array, power: float, rng: np.random.Generator
+) -> tuple[Array, Reparameterized]:
+    """The true parameters, and the posterior given data drawn at them.
+
+    Starting at the truth only saves Newton steps: the mode does not depend on it.
+    """
+    theta = prior.theta(u)
+    if not problem.groups:
+        likelihood = Tempered(problem.likelihood.simulate(theta, rng), power)
+        return prior.lam(u), Whitened.around_mode(likelihood, prior, theta)
+    grouped, covariances = problem.groups
+    entries = covariances.draw(1, rng)[0]
+    effects = covariances.effects(covariances.factor(entries), rng.normal(size=covariances.count))
+    marginal = Marginal(grouped.simulate(theta, effects, rng), covariances)
+    transported = around_mode(marginal, prior, np.append(theta, 0.5 * covariances.is_sd))[0]
+    return np.append(prior.lam(u), covariances.components(entries)), transported
 
 
 def _spaced(draws: Array) -> Array:

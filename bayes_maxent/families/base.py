@@ -113,7 +113,7 @@ class Family(Frozen, ABC):
     @property
     def wiggles(self) -> list[str]:
         """The labels of the parameters that only shape a curve."""
-        return []
+        return [own.label for own in self.parameters if own.is_wiggle]
 
     def grouped_likelihood(self) -> Grouped:
         """Of λ in the user's units, and the scaled effects."""

@@ -14,6 +14,7 @@ class Parameter(NamedTuple):
     name: str
     term: str
     of_class: str | None = None
+    is_wiggle: bool = False  # it only shapes a curve, and means nothing by itself
 
     @property
     def label(self) -> str:

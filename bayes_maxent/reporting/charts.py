@@ -25,7 +25,7 @@ from bayes_maxent.reporting.canvas import (
 )
 
 MOST_INTERVALS = 30
-_MAP_PIXELS = 300
+_MOST_GROUPS, _MAP_PIXELS = 400, 300
 
 
 def intervals(
@@ -54,6 +54,32 @@ def intervals(
         log_axis(axes.xaxis)
     legend(axes)
     return image(axes.figure, f"Intervals: {axis}", is_wide=True)
+
+
+def caterpillar(table: pd.DataFrame, grouping: str, effect: str) -> Image:
+    """Groups in the table's order. Few are named; of very many, an even sample is drawn."""
+    if len(table) <= MOST_INTERVALS:
+        return intervals(
+            table.drop(columns="map"), table["level"], short(f"{effect}, by {grouping}", 50)
+        )
+    ranks = np.unique(np.linspace(0, len(table) - 1, _MOST_GROUPS).astype(int))
+    axes, table = (
+        panel(short(f"{grouping}, in order", 40), short(effect, 30), (5.2, 2.8)),
+        table.iloc[ranks],
+    )
+    is_clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy()
+    axes.axhline(0, color=GREY, lw=0.8)
+    width = np.clip(150 / len(table), 0.4, 2)
+    axes.vlines(
+        ranks + 1,
+        table["lower"],
+        table["upper"],
+        np.where(is_clear, BLUE, GREY),
+        lw=width,
+        alpha=0.6,
+    )
+    axes.plot(ranks + 1, table[best_estimate(table)], "o", color=BLUE, ms=1 + width, mew=0)
+    return image(axes.figure, f"A caterpillar plot of {effect} by {grouping}", is_wide=True)
 
 
 def curves(

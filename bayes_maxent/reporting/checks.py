@@ -77,7 +77,12 @@ def cross_validation(fit: Fit | AnyPosterior, prob: float) -> Block:
         f"The expected log predictive density is {number(loo.elpd, 5)} (standard error "
         f"{number(loo.se)}), with {number(loo.p)} effective parameters. "
     )
-    unit = "cluster" if isinstance(fit, Fit) and fit.spec.cluster else "observation"
+    unit = "observation"
+    if isinstance(fit, Fit) and (fit.spec.cluster or fit.family.groups):
+        unit = "cluster" if fit.spec.cluster else "group"
+        finding += "".join(
+            f"Whole groups of {g.name} were left out. " for g in fit.family.groups.groupings[:1]
+        )
     finding += (
         f"It is unreliable for {counted(loo.unreliable, unit)}, for swaying the fit strongly."
         if loo.unreliable
@@ -102,6 +107,8 @@ def cross_validation(fit: Fit | AnyPosterior, prob: float) -> Block:
 
 def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
     table = fit.sensitivity()
+    if isinstance(fit, Fit):
+        table = table[~table["parameter"].isin(fit.family.wiggles)]
     swayed = table.sort_values("sensitivity", ascending=False).query(f"sensitivity > {SENSITIVE}")[
         "parameter"
     ]

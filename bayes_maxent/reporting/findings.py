@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.errors import counted
-from bayes_maxent.reporting import charts
+from bayes_maxent.reporting import charts, groups
 from bayes_maxent.reporting.blocks import Block, best_estimate, number, readable, with_interval
 
 type Presenter = Callable[[pd.DataFrame, float], Block]
 
 _CLEAR = 0.975  # the probability at which a coupling's sign counts as clear
+_BOTH_EFFECTS = (
+    " A population-averaged effect is the mean over all groups, and a conditional one is that in a "
+    "typical group."
+)
 
 
 def _clarity(table: pd.DataFrame) -> pd.Series:
@@ -115,7 +119,8 @@ def convergence(table: pd.DataFrame, prob: float) -> Block:
 
 
 def step_effects(table: pd.DataFrame, prob: float) -> Block:
-    points = table.copy()
+    has_groups = "effect" in table
+    points = (table[table["effect"] == table["effect"].iloc[0]] if has_groups else table).copy()
     points.loc[:, "ml":"upper"] *= 100
     largest = points[best_estimate(table)].abs().sort_values(ascending=False).index
     leading = points.loc[largest].drop_duplicates("variable").head(3)
@@ -130,10 +135,11 @@ def step_effects(table: pd.DataFrame, prob: float) -> Block:
         "The change in the predicted probability when every row's variable takes the stated step, "
         "averaged over the rows, for up to 12 of the most influential variables. Each step is a "
         "round number near the variable's SD. These are associations, not causes."
-    )
+    ) + _BOTH_EFFECTS * has_groups
     return Block(
         "Effects of a step",
-        " ".join(_step_sentence(row, prob) for _, row in leading.iterrows()),
+        "Averaged over the population of groups: " * has_groups
+        + " ".join(_step_sentence(row, prob) for _, row in leading.iterrows()),
         reading,
         [charts.intervals(shown, labels, "change in probability (percentage points)")],
         readable(table, prob),
@@ -163,7 +169,7 @@ def marginal_effects(table: pd.DataFrame, prob: float) -> Block:
     reading = (
         "The slope of the probability per unit, or its difference between levels, averaged over "
         "the rows. Where a curve bends, a whole step differs from its slope."
-    )
+    ) + _BOTH_EFFECTS * ("effect" in table)
     shown = readable(table.drop(columns="typical_change"), prob)
     return Block("Average marginal effects", reading=reading, table=shown)
 
@@ -173,6 +179,11 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
         "The factor on the odds for one unit of a feature, the others held fixed. A ratio of 1 "
         "means no association."
     )
+    if has_groups := "effect" in table:
+        reading += (
+            " These are conditional: they compare rows of the same group, and lie further from 1 "
+            "than the population-averaged ratios would."
+        )
     alone = table[table["stands_alone"]]
     if len(alone) == len(table):
         table = table.drop(columns="stands_alone")
@@ -186,7 +197,7 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
     logs = np.log(alone.loc[:, "ml":"upper"].clip(1e-300, 1e300))
     shown, top = alone.loc[_strongest(logs).index], alone.loc[_clarity(logs).idxmax()]
     finding = (
-        f"Most clearly, one unit of {top['feature']} multiplies the odds by "
+        f"Most clearly{' and within a group' * has_groups}, one unit of {top['feature']} multiplies the odds by "
         f"{with_interval(top, prob)}."
     )
     if alone["lower"].notna().any():
@@ -211,7 +222,7 @@ def response_curves(table: pd.DataFrame, prob: float) -> Block:
     reading = (
         "The prediction along one variable, with the others at their median or commonest value. "
         f"Bands are {prob:.0%} intervals; a wide one means few data there."
-    )
+    ) + " The curves are conditional: those of a typical group." * ("effect" in table)
     return Block("Response curves", reading=reading, images=images)
 
 
@@ -374,5 +385,8 @@ PRESENTERS: dict[str, Presenter] = {
         suitability,
         importance,
         validation,
+        groups.variance_components,
+        groups.intraclass_correlation,
+        groups.group_effects,
     )
 }

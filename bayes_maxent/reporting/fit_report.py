@@ -89,13 +89,14 @@ def _verdict(fit: Fit) -> dict[str, Any]:
 
 
 def _estimates(fit: Fit, prob: float) -> Block:
-    summary = fit.summary(prob)
+    summary = fit.summary(prob).drop(index=fit.family.wiggles)
     table = summary.loc[:, "ml":"r_hat"].drop(columns="r_hat")
     reading = (
         "ML uses the data alone, the MAP is the peak once the prior is added, and the posterior "
         "mean averages over all plausible values."
     )
     reading += f" {CONDITIONAL_MAP}." * (CONDITIONAL_MAP in fit.notices)
+    reading += " A curve's wiggles are not listed." * bool(fit.family.wiggles)
     images, finding = [], ""
     if fit.diagnostics:
         gaps = table[["ml", "map"]].sub(table["mean"], axis=0).div(table["sd"], axis=0)
@@ -115,7 +116,7 @@ def _estimates(fit: Fit, prob: float) -> Block:
                 f"The estimates agree: none is more than {number(widest.iloc[0], 2)} posterior "
                 "SDs from the posterior mean."
             )
-        quoted = fit.robust.summary(prob)
+        quoted = fit.robust.summary(prob).loc[summary.index]
         scaled = quoted[["ml", "map", "mean", "lower", "upper"]].div(quoted["sd"], axis=0)
         shown = scaled.iloc[
             np.sort(np.argsort(-scaled["mean"].abs().to_numpy())[: charts.MOST_INTERVALS])

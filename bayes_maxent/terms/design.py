@@ -63,7 +63,10 @@ class Design(Frozen):
         return np.array([term.curve_of(name) for name, term in self.term_of.items()], object)
 
     def parameters(self, of_class: str | None = None) -> list[Parameter]:
-        return [Parameter(name, term.name, of_class) for name, term in self.term_of.items()]
+        return [
+            Parameter(name, term.name, of_class, bool(term.curve_of(name)))
+            for name, term in self.term_of.items()
+        ]
 
     @property
     def offsets(self) -> list[str]:

@@ -88,13 +88,24 @@ def terms(support: Support, rows: pd.DataFrame) -> Array:
 
 
 def marginals(
-    support: Support, estimates: Estimates, lams: Array, rows: pd.DataFrame
+    support: Support,
+    estimates: Estimates,
+    lams: Array,
+    rows: pd.DataFrame,
+    shares: Array | None = None,
 ) -> pd.DataFrame:
-    """Each variable's distribution beside the data's. `lams` follow the rows of the stack."""
+    """Each variable's distribution beside the data's. `lams` follow the rows of the stack.
+
+    With `shares`, each of those is that mixture of so many rows of `lams`.
+    """
     names = [name for name in support.kinds if name in support.design.kinds or support.kinds[name]]
     tables = []
     for name in names if isinstance(support, StateTable) else support.kinds:
-        values, heights = support.marginal(name, lams)
+        if shares is None:
+            values, heights = support.marginal(name, lams)
+        else:  # the last λ sets the range, and 0 gives the whole support
+            values, heights = support.marginal(name, np.pad(lams, ((0, 1), (0, 0))))
+            heights = heights[:, :-1].reshape(len(values), -1, len(shares)) @ shares
         is_density = support.is_continuous and name not in getattr(support, "values", {})
         table = estimates.summarize(heights)
         table["observed"] = (

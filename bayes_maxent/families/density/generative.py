@@ -76,6 +76,7 @@ class Generative(Classifier, densities.OnSupport):
         shared, others = scalings[0].transform, np.eye(len(samples) - 1)
         units = np.concatenate([*(scaling.units for scaling in scalings), np.ones(len(others))])
         own = (np.linalg.solve(shared, scaling.transform) for scaling in scalings)
+        curves = [f"{k}:{c}" * bool(c) for k in family.classes for c in support.design.curves]
         coordinates = Coordinates(
             block_diag(*[shared] * len(samples), others),
             np.arange(len(units)) >= len(units) - len(others),
@@ -84,6 +85,7 @@ class Generative(Classifier, densities.OnSupport):
             np.diag(1 / units),
             units,
             mixing=block_diag(*own, np.linalg.cholesky((others + 1) / 2)),
+            penalties=np.array([*curves, *[""] * len(others)], object),
             subject="the coefficients of features orthonormalized within each class",
             intercepts="the log-ratios of the class shares",
             intercepts_are_nuisance=True,

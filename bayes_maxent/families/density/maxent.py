@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader, as_numbers
-from bayes_maxent.data.observations import open_data
-from bayes_maxent.data.study import COUNT, variables_of
+from bayes_maxent.data.observations import open_data, representative
+from bayes_maxent.data.study import COUNT, masses, variables_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
@@ -31,18 +32,22 @@ from bayes_maxent.families.density.supports.matching import Sample, match_all, w
 from bayes_maxent.families.density.supports.moments import refuse_learning, stated_means
 from bayes_maxent.families.density.supports.reading import AnySupport, read_support
 from bayes_maxent.families.density.supports.unbounded import Unbounded
-from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
+from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, labelled, thinned
+from bayes_maxent.families.groups import Groups
 from bayes_maxent.families.predictors import Predicted, Predictor, faults_of, predict_usable
 from bayes_maxent.inference import solvers
-from bayes_maxent.inference.problem import Problem
+from bayes_maxent.inference.problem import GroupEffects, Problem
 from bayes_maxent.likelihoods.densities import Density, Points
 from bayes_maxent.likelihoods.elementwise import exponential
+from bayes_maxent.likelihoods.grouped import GroupedPoints
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.spec import MaxentSpec, Solver
 from bayes_maxent.terms import formulas
-from bayes_maxent.terms.spread import inverse_root
+from bayes_maxent.terms.groups import GroupTerm, split_groups
+from bayes_maxent.terms.spread import inverse_root, spanned
 
 _OUTSIDE = "(outside)"
+_CELL_LAMS, _CELLS_CACHED = 20_000, 500
 _NOMINAL_N = 10**7  # sets the accuracy of a solution that has no sample size
 
 
@@ -52,11 +57,18 @@ class Maxent(densities.OnSupport):
 
     @classmethod
     def prepare(cls, spec: MaxentSpec, sources: Sources) -> Prepared:
-        support, features = _bare_support(spec, sources)
+        support, features, varying = _bare_support(spec, sources)
+        groups = Groups()
         if spec.moments is None:
-            reader = open_data(spec, sources, list(support.kinds))
-            rows, notices = densities.observations(support, reader, spec, {})
+            columns = [name for term in varying for name in term.columns]
+            reader = open_data(spec, sources, [*support.kinds, *columns])
+            labels = {name: reader.labels(name) for name in columns}
+            rows, notices = densities.observations(support, reader, spec, labels)
             support, chosen = with_features(support, features, rows, spec)
+            weights = masses(rows)
+            groups = Groups.learn(
+                varying, rows, spec, weights, lambda f: f - np.average(f, 0, weights)
+            )
             sample = Sample.of(support.design, rows)
         elif "data" in sources.given:
             raise InputError("Give either data or `moments`, not both.")
@@ -65,7 +77,9 @@ class Maxent(densities.OnSupport):
             support, chosen = with_features(support, features, None, spec if spec.n else None)
             sample = Sample(stated_means(spec.moments, features, support))
         support, (lam,), (scaling,) = match_all(support, [sample], chosen.is_collinear)
-        family = cls(spec=spec, rows=rows, support=support, means=sample.means.tolist())
+        family = cls(
+            spec=spec, rows=rows, support=support, means=sample.means.tolist(), groups=groups
+        )
         if lam is None and family.n is None:
             raise InputError(
                 f"The moments of {listing(support.design.names)} lie on the boundary of what the "
@@ -99,6 +113,7 @@ class Maxent(densities.OnSupport):
             is_collinear=chosen.is_collinear,
             has_prior=has_n,
             has_posterior=has_n,
+            groups=family._group_effects(scaling.transform),
         )
         return Prepared(family, problem, notices + chosen.notices)
 
@@ -106,7 +121,9 @@ class Maxent(densities.OnSupport):
     def without_data(cls, spec: MaxentSpec, sources: Sources, names: list[str]) -> Family:
         if spec.moments:
             return cls.prepare(spec, sources).family
-        support, features = _bare_support(spec, sources)
+        support, features, varying = _bare_support(spec, sources)
+        if varying:
+            raise InputError(f"To simulate {varying[0]}, give data that name the groups.")
         refuse_learning(features)
         support = with_features(support, features, None, None)[0]
         return cls(
@@ -117,8 +134,13 @@ class Maxent(densities.OnSupport):
         )
 
     def observe(self, lam: Any, add: Addition | None) -> None:
-        from bayes_maxent.backends import observations
+        from bayes_maxent.backends import groups, observations
 
+        if self.groups:
+            cells, index = self.groups.cells_of(self.rows)
+            lams = lam + groups.local_effects(index, "cell") @ self._loadings
+            self.observe_states(lams, cells.repeat(self.rows[COUNT].astype(int)), add)
+            return
         if len(self.rows):
             self.observe_states(lam[None], None, add)
             return
@@ -131,15 +153,65 @@ class Maxent(densities.OnSupport):
         counts, means = np.array([self.n or _NOMINAL_N], float), np.array(self.means)
         return self.support.density(means, transform, counts, means[None])
 
+    @cached_property
+    def _loadings(self) -> Array:
+        """What each of a row's effects adds to λ."""
+        varying, features = self.groups.matrix(self.support.nodes), self.support.features
+        varying, features = varying - varying.mean(axis=0), features - features.mean(axis=0)
+        if not (is_spanned := spanned(features, varying)).all():
+            names = np.array([name for own in self.groups.groupings for name in own.names])
+            raise InputError(
+                f"{listing(names[~is_spanned])} differs between groups, so it must be among the "
+                "formula's own features too."
+            )
+        sizes = np.abs(features).max(axis=0)
+        return np.linalg.lstsq(features / sizes, varying)[0].T / sizes
+
+    def _grouped(self, transform: Array) -> GroupedPoints:
+        (cells, index), pooled = self.groups.cells_of(self.rows), self._likelihood(transform)
+        assert isinstance(pooled, Points)
+        weights, features = masses(self.rows), self.support.design.matrix(self.rows) - self.means
+        counts = np.bincount(cells, weights)
+        means = np.column_stack([np.bincount(cells, weights * f) / counts for f in features.T])
+        loadings = np.linalg.solve(transform, self._loadings.T @ self.groups.transform).T.copy()
+        return GroupedPoints(index, pooled, loadings, counts, means @ transform)
+
+    def _group_effects(self, transform: Array) -> GroupEffects | None:
+        prior = self.groups.prior(self.spec)[0]
+        return GroupEffects(self._grouped(transform), prior) if self.groups else None
+
+    def grouped_likelihood(self) -> GroupedPoints:
+        return self._grouped(np.eye(len(self.means)))
+
+    def _cells(
+        self, rows: pd.DataFrame, lams: Array, points: int = 0
+    ) -> tuple[Array, Callable[[Any], Array]]:
+        """Each row's cell; and a function from cells to their λ, as (cells, rows of `lams`, λ)."""
+        own = lams[None, :, : len(self.means)]
+        if not self.groups:
+            return np.zeros(len(rows), int), lambda cells: own
+        cells = rows.groupby(self.groups.columns, dropna=False).ngroup().to_numpy()
+        examples = rows.iloc[np.unique(cells, return_index=True)[1]]
+        local = self.groups.local_effects(examples, lams, points=points)
+        return cells, lambda cells: own + local(cells).mT @ self._loadings
+
+    def _every_lam(self, lams: Array) -> Array:
+        """Those of every cell, at as many draws as can be afforded."""
+        if not self.groups:
+            return lams
+        lams = thinned(lams, max(5, _CELL_LAMS // self.groups.count))
+        return self._cells(self.rows, lams)[1](slice(None)).reshape(-1, len(self.means))
+
     def refined(self, problem: Problem, lams: Array) -> tuple[Self, Problem] | None:
-        support = self.support.resolving(lams, densities.LOG_Z_ERROR / (self.n or _NOMINAL_N))
-        if support is self.support:
+        tolerance = densities.LOG_Z_ERROR / (self.n or _NOMINAL_N)
+        if (support := self.support.resolving(self._every_lam(lams), tolerance)) is self.support:
             return None
-        family = self.replace(support=support)
-        return family, replace(problem, likelihood=family._likelihood(problem.coordinates.to_user))
+        family, to_user = self.replace(support=support), problem.coordinates.to_user
+        likelihood, groups = family._likelihood(to_user), family._group_effects(to_user)
+        return family, replace(problem, likelihood=likelihood, groups=groups)
 
     def exact_at(self, lam: Array) -> Self:
-        return self.replace(support=self.support.resolving(lam[None], 1e-7))
+        return self.replace(support=self.support.resolving(self._every_lam(lam[None]), 1e-7))
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -151,49 +223,49 @@ class Maxent(densities.OnSupport):
 
     def description(self) -> str:
         source = counted(self.n, "observation") if self.n else "moments without a sample size"
-        source = f"the moments of {source}" if self.spec.n else source
+        source = f"the moments of {source}" if self.spec.n else source + self.groups.described()
         return f"A maximum-entropy distribution with {self.support.describe()}, fitted to {source}."
 
     def equation(self) -> str:
         base = f"({self.spec.base}) · " if self.spec.base else ""
         variables = listing(self.support.design.inputs)
         features = listing(self.support.design.names)
-        return (
-            f"P({variables}) = {base}exp({self.support.design.written()}) / Z(λ),  f = ({features})"
-        )
+        energy, z = self.support.design.written() + self.groups.written(), ", b" * bool(self.groups)
+        return f"P({variables}) = {base}exp({energy}) / Z(λ{z}),  f = ({features})"
 
     def quantities(self) -> list[str]:
+        if self.groups:
+            return ["distribution", "variance_components", "group_effects"]
         return [
             "distribution",
             "entropy",
-            "moments",
+            *["moments"] * (not self.wiggles),
             *["convergence"] * (self.spec.solver != "newton"),
         ]
 
     def predictor(self, estimates: Estimates) -> Predictor:
         """A number outside the support has probability 0; an unknown label has none."""
-        log_density = densities.log_density(self.support, np.array(self.means), estimates.stack)
 
         def compute(rows: pd.DataFrame) -> pd.DataFrame:
             inside, terms = ~rows[_OUTSIDE].to_numpy(), np.zeros((len(rows), 1 + len(self.means)))
             terms[:, 0] = -np.inf
             if inside.any():
                 terms[inside] = densities.terms(self.support, rows[inside])
-            return estimates.summarize_rows(
-                lambda part: exponential(log_density(terms[part])), len(rows)
-            )
+            log_density = self._log_density(rows, terms, estimates.stack, POINTS)
+            return estimates.summarize_rows(lambda part: exponential(log_density(part)), len(rows))
 
         def predict(reader: Reader) -> Predicted:
             rows, outside = self.support.locate(reader)
             unknown = {name: own & rows[name].isna().to_numpy() for name, own in outside.items()}
             faults = faults_of(reader, rows, unknown, "is not in the support")
             is_outside = np.any(list(outside.values()), axis=0)
-            return predict_usable(rows.assign(**{_OUTSIDE: is_outside}), faults, compute)
+            rows, new = self.groups.read(reader, rows)
+            return predict_usable(rows.assign(**{_OUTSIDE: is_outside}), faults, compute, new)
 
         return Predictor(list(self.support.kinds), COLUMNS, predict)
 
     def units(self) -> Units:
-        names = variables_of(self.rows)
+        names = [name for name in variables_of(self.rows) if name not in self.groups.columns]
         base = np.exp(self.support.log_base(self.rows)).sum()
         outcome = Outcome("distribution", names, f"{self.support.describe()}; base {base:.12g}")
         return Units(outcome, self.rows, self._log_likelihood, self._response)
@@ -202,14 +274,38 @@ class Maxent(densities.OnSupport):
         name = next(iter(self.support.design.inputs))
         return whole_data(self).response(name, lambda rows: as_numbers(rows)[name])
 
+    def _log_density(
+        self, rows: pd.DataFrame, terms: Array, lams: Array, points: int = 0
+    ) -> Callable[[Any], Array]:
+        """A function from positions of rows to (rows, rows of `lams`)."""
+        (cells, lams_of), centre = self._cells(rows, lams, points), np.array(self.means)
+
+        @lru_cache(_CELLS_CACHED)
+        def of_cell(cell: int) -> Callable[[Array], Array]:
+            return densities.log_density(self.support, centre, lams_of([cell])[0])
+
+        def evaluate(part: Any) -> Array:
+            own, values = cells[part], np.empty((len(cells[part]), len(lams)))
+            for cell in np.unique(own):
+                values[own == cell] = of_cell(cell)(terms[part][own == cell])
+            return values
+
+        return evaluate if self.groups else lambda part: of_cell(0)(terms[part])
+
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
-        log_density = densities.log_density(self.support, np.array(self.means), lams)
-        terms = densities.terms(self.support, self.rows)
-        return lambda units: log_density(terms[units])
+        return self._log_density(self.rows, densities.terms(self.support, self.rows), lams)
 
     def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
         template = template_of(self.rows, n or self.spec.n, most, rng)
-        return Simulator(template, lambda lam, rng: self.support.draw(lam, len(template), rng))
+
+        def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
+            if not self.groups:
+                return self.support.draw(lam, len(template), rng)
+            cells, lams_of = self._cells(template, lam[None])
+            states = self.support.draw_each(lams_of(slice(None))[:, 0], cells, rng)
+            return states.join(template[self.groups.columns])
+
+        return Simulator(template, simulate)
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         design, names = self.support.design, list(self.support.design.inputs)
@@ -222,9 +318,16 @@ class Maxent(densities.OnSupport):
         return estimates.thinned(max(200, 50_000_000 // len(self.support.nodes)))
 
     def distribution(self, estimates: Estimates) -> pd.DataFrame:
-        """The density or probabilities of each variable."""
+        """The density or probabilities of each variable, averaged over any groups."""
         estimates = self._affordable(estimates)
-        return densities.marginals(self.support, estimates, estimates.stack, self.rows)
+        if not self.groups:
+            return densities.marginals(self.support, estimates, estimates.stack, self.rows)
+        estimates = estimates.thinned(200)
+        rows = representative(self.rows, 10**6 if self.groups.count <= 300 else 300)
+        cells, lams_of = self._cells(rows, estimates.stack)
+        lams = lams_of(slice(None)).swapaxes(0, 1).reshape(-1, len(self.means))
+        shares = np.bincount(cells) / len(cells)
+        return densities.marginals(self.support, estimates, lams, self.rows, shares)
 
     def entropy(self, estimates: Estimates) -> pd.DataFrame:
         """−E log(P / q) in nats, with q the base measure."""
@@ -256,14 +359,26 @@ class Maxent(densities.OnSupport):
         return pd.concat(tables, ignore_index=True)
 
 
-def _bare_support(spec: MaxentSpec, sources: Sources) -> tuple[AnySupport, str]:
+def _bare_support(spec: MaxentSpec, sources: Sources) -> tuple[AnySupport, str, list[GroupTerm]]:
     outcome, features = formulas.split_outcome(spec.formula)
     if outcome:
         raise InputError(f"A maxent formula lists features alone. Remove `{outcome} ~`.")
+    features, varying = split_groups(features) if spec.moments is None else (features, [])
     support = read_support(spec.support, sources, features, spec.base, spec.categorical)
     if spec.solver != "newton" and isinstance(support, Unbounded):
         raise InputError(f"The solver {spec.solver} needs finite bounds.")
-    return support, features
+    for term in varying:
+        if isinstance(support, Unbounded):
+            raise InputError(
+                f"{term} needs a support with finite bounds, where every group has a Z."
+            )
+        if clash := [name for name in term.columns if name in support.kinds]:
+            raise InputError(f"{clash[0]!r} names the groups of {term}. Remove it from `support`.")
+        if absent := set(formulas.usage(term.features).columns) - set(support.design.kinds):
+            raise InputError(
+                f"{term} uses {listing(absent)}, which the formula's own features do not."
+            )
+    return support, features, varying
 
 
 def _by_solver(solver: Solver, likelihood: Density, fallback: Array) -> tuple[Array, str]:

@@ -100,7 +100,8 @@ def _knots(rows: pd.DataFrame, name: str) -> list[float]:
 
 
 def class_of(term: Term) -> str:
-    assert isinstance(term, Product)
+    if not isinstance(term, Product):  # a curve, whose wiggles have their own scale
+        return "linear"
     if term.usage.labels or any(isinstance(factor, Labels) for factor in term.factors):
         return "categorical"
     if len(term.usage.columns) > 1:

@@ -113,11 +113,6 @@ class Regression(Family):
     def inputs(self) -> Kinds:
         return self.design.inputs | self.groups.inputs
 
-    @property
-    def wiggles(self) -> list[str]:
-        names = set(np.array(self.design.names)[self.design.curves != ""])
-        return [own.label for own in self.parameters if own.name in names]
-
     def _group_quantities(self) -> list[str]:
         return ["variance_components", "intraclass_correlation", "group_effects"] * bool(
             self.groups

@@ -172,8 +172,9 @@ class Choice(Regression):
         )
 
     def equation(self) -> str:
+        utility = self.design.written() + self.groups.written()
         return (
-            f"P(alternative | {self._set_name}) ∝ exp({self.design.written()}{self.groups.written()}),"
+            f"P(alternative | {self._set_name}) ∝ exp({utility}),"
             f"  f = ({listing(self.design.names)})"
         )
 

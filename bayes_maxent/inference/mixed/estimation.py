@@ -40,12 +40,7 @@ def find_mixed_modes(problem: Problem, spec: Spec, parameters: Sequence[Paramete
     ml = _most_likely(problem, marginal, start)
     profile, around = Profile(marginal, start[size:]), ml.of_first(size)
     prior = adapted(prior, replace(problem, likelihood=profile, start=start[:size]), spec, around)
-    sds = empirical_bayes(profile, prior, start[:size])[1] if prior.hierarchical else prior.scales
-    mode, optimum = _mode(marginal, prior.with_scales(sds), start)
-
-    found, axes = marginal.conditional(mode), optimum.covariance_factor()
-    drift = prior.theta(np.linalg.solve(axes[size:, size:].T, axes[:size, size:].T)).T
-    transport = Transport.around(found, drift, covariances, prior, sds)
+    transported, mode = around_mode(marginal, prior, start)
     components, errors = _components(covariances, ml.point[size:], ml.axes[size:])
     groups = GroupModes(
         components,
@@ -55,9 +50,21 @@ def find_mixed_modes(problem: Problem, spec: Spec, parameters: Sequence[Paramete
         _effects(marginal, mode),
         marginal.method,
     )
-    transported = Transported(grouped, prior, sds, mode[:size], covariances, transport)
-    lam = prior.lam(optimum.point[:size])
-    return Modes.of(problem, ml, lam, prior, transported, groups)
+    return Modes.of(
+        problem, ml, prior.lam(prior.coordinates_of(mode[:size])), prior, transported, groups
+    )
+
+
+def around_mode(marginal: Marginal, prior: Prior, start: Array) -> tuple[Transported, Array]:
+    """The posterior, ready to sample; and its mode, as θ and entries."""
+    size, sds, covariances = prior.size, prior.scales, marginal.covariances
+    if prior.hierarchical:
+        sds = empirical_bayes(Profile(marginal, start[size:]), prior, start[:size])[1]
+    mode, optimum = _mode(marginal, prior.with_scales(sds), start)
+    axes = optimum.covariance_factor()
+    drift = prior.theta(np.linalg.solve(axes[size:, size:].T, axes[:size, size:].T)).T
+    transport = Transport.around(marginal.conditional(mode), drift, covariances, prior, sds)
+    return Transported(marginal.grouped, prior, sds, mode[:size], covariances, transport), mode
 
 
 def _mode(marginal: Marginal, prior: Prior, start: Array) -> tuple[Array, Optimum]:

@@ -97,8 +97,16 @@ class Support(Frozen, ABC):
         return softmax(self.features @ lams.T + self.log_weights[:, None], axis=0)
 
     def draw(self, lam: Array, n: int, rng: np.random.Generator) -> pd.DataFrame:
-        chosen = rng.choice(len(self.nodes), n, p=self.masses(lam[None])[:, 0])
-        return self.nodes.iloc[chosen].reset_index(drop=True)
+        return self.draw_each(lam[None], np.zeros(n, int), rng)
+
+    def draw_each(self, lams: Array, which: Array, rng: np.random.Generator) -> pd.DataFrame:
+        """A state for each entry of `which`, from that row of `lams`."""
+        return self.nodes.iloc[self._drawn_nodes(lams, which, rng)].reset_index(drop=True)
+
+    def _drawn_nodes(self, lams: Array, which: Array, rng: np.random.Generator) -> Array:
+        ends = np.cumsum(self.masses(lams).T)  # each λ's masses add 1
+        places = np.searchsorted(ends, which + rng.random(len(which)), side="right")
+        return (places - which * len(self.nodes)).clip(0, len(self.nodes) - 1)
 
     def marginal(self, name: str, lams: Array) -> tuple[Array, Array]:
         """Values of one variable, and their probability or density as (values, rows of `lams`)."""

@@ -153,17 +153,20 @@ class Grid(Support):
             return None
         return grid if grid.edges != self.edges else self
 
-    def draw(self, lam: Array, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    def draw_each(self, lams: Array, which: Array, rng: np.random.Generator) -> pd.DataFrame:
         """Propose uniformly within a node's cell; Metropolis steps then correct to the density."""
         if not self.edges:
-            return super().draw(lam, n, rng)
-        chosen = rng.choice(len(self.nodes), _METROPOLIS_ROUNDS * n, p=self.masses(lam[None])[:, 0])
+            return super().draw_each(lams, which, rng)
+        n, which = len(which), np.tile(which, _METROPOLIS_ROUNDS)
+        chosen = self._drawn_nodes(lams, which, rng)
         proposals = self.nodes.iloc[chosen].reset_index(drop=True)
         for name, edges in self.edges.items():
             widths, at = self._axes[name][1], self._positions[name][chosen]
             points = edges[0] + np.cumsum(widths)[at] - widths[at] * rng.random(len(at))
             proposals[name] = points.clip(edges[0], edges[-1])
-        log_ratios = (self.design.matrix(proposals) - self.features[chosen]) @ lam
+        log_ratios = np.einsum(
+            "ij,ij->i", self.design.matrix(proposals) - self.features[chosen], lams[which]
+        )
         log_ratios += self.log_base(proposals) - (self.log_weights - self.log_volumes)[chosen]
         current = np.arange(n)
         for proposed in np.arange(n, len(chosen)).reshape(-1, n):

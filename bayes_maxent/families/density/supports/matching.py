@@ -68,7 +68,9 @@ def match_all[S: Support](
     solutions, scalings = [], []
     rank = len(independent(support) if is_collinear else support.design.names)
     for sample in samples:
-        support, lam = (_match_collinear if is_collinear else match)(support, sample)
+        support, lam = (_match_some if is_collinear or any(support.design.curves) else match)(
+            support, sample
+        )
         design, spread = support.design, sample.spread
         if spread is None or len(informative(spread, design.blocks)) < rank:
             density = support.in_user_units(sample.means)
@@ -81,9 +83,10 @@ def match_all[S: Support](
     return support, solutions, scalings
 
 
-def _match_collinear[S: Support](support: S, sample: Sample) -> tuple[S, Array | None]:
-    """One of the solutions: that in which the redundant features have no weight."""
-    own, design = independent(support), support.design
+def _match_some[S: Support](support: S, sample: Sample) -> tuple[S, Array | None]:
+    """One of the solutions: that in which wiggles and redundant features have no weight."""
+    design = support.design
+    own = [j for j in independent(support) if not design.curves[j]]
     spread = sample.spread and sample.spread.select(own)
     reduced, lam = match(
         support.replace(design=design.keeping([design.names[j] for j in own])),
