@@ -72,7 +72,7 @@ class Estimated:
             if self.own_prior:
                 lam = plain.own_prior(self.own_prior(), len(parameters))
             else:
-                lam = plain.stated_prior(self.modes, parameters)
+                lam = plain.stated_prior(self.modes, self.problem.likelihood, parameters)
             if self.problem.groups:
                 own = self.family.groups
                 names = [parameter.label for parameter in own.parameters]
@@ -84,6 +84,10 @@ class Estimated:
         sampler = self.family.spec.sampler
         values = sampler.chains * sampler.draws * len(self.modes.ml)
         limits.require(values, limits.DRAWN_VALUES, "draws × parameters", "Ask for fewer draws.")
+        effects = sampler.chains * sampler.draws * self.family.groups.count
+        limits.require(
+            effects, limits.DRAWN_EFFECTS, "draws × group effects", "Ask for fewer draws."
+        )
         if sampler.engine == "native" and not self.own_prior:
             return sample(self.modes.whitened, sampler, fused.run)
         model = self.to_pymc()

@@ -33,9 +33,14 @@ def command(tool: str, folder: Path) -> list[object] | None:
         return [*BAYES_MAXENT, "fit", folder / "model.yaml", "-o", folder / f"{tool}.nc"]
     if tool == "maxnet":
         return ["Rscript", "-e", _MAXNET, folder / "data.csv"] if shutil.which("Rscript") else None
-    if tool == "stan" and "CMDSTAN" not in os.environ and not (Path.home() / ".cmdstan").exists():
+    if (
+        tool.startswith("stan")
+        and "CMDSTAN" not in os.environ
+        and not (Path.home() / ".cmdstan").exists()
+    ):
         return None
-    line: list[object] = [sys.executable, "-m", "benchmarks.peers", tool, folder]
+    module = "mixed_peers" if tool.endswith("centred") else "peers"
+    line: list[object] = [sys.executable, "-m", f"benchmarks.{module}", tool, folder]
     return ["env", _COMPACT_HEAP, *line] if tool.startswith("numpyro") else line
 
 
@@ -59,7 +64,8 @@ def hand_over_features(folder: Path) -> None:
 def posterior(path: Path) -> dict[str, np.ndarray]:
     """Every tool is judged by ArviZ, on the same quantities."""
     tree = xr.load_datatree(path, engine="h5netcdf")
-    lam = np.moveaxis(tree["posterior"]["lam"].to_numpy(), -1, 0)
+    names = [name for name in ("lam", "variance_components") if name in tree["posterior"]]
+    lam = np.moveaxis(np.concatenate([tree["posterior"][name] for name in names], -1), -1, 0)
     ess = np.minimum(array_stats.ess(lam), array_stats.ess(lam, method="tail", prob=(0.05, 0.95)))
     seconds = tree["posterior"].attrs.get("sampling_time", np.nan)
     return {

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,24 +20,17 @@ model { theta ~ normal(0, scales); y ~ bernoulli_logit_glm(x, 0, theta); }
 """
 
 
-def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray, float]:
+def numpyro_draws(
+    program: Callable[[], None], folder: Path, dense: object
+) -> dict[str, np.ndarray]:
+    """Unconstrained: NumPyro's own post-processing would evaluate the likelihood at all at once."""
     import numpyro
 
     numpyro.set_host_device_count(CHAINS)
     import jax
-    from numpyro.distributions import HalfNormal, Normal
 
     jax.config.update("jax_compilation_cache_dir", str(folder.parent / "jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    ops = SimpleNamespace(dot=jax.numpy.dot, softplus=jax.nn.softplus, logsumexp=jax.nn.logsumexp)
-
-    def program() -> None:
-        theta = numpyro.sample("raw", Normal(0, model.scales).to_event(1))
-        if model.groups is not None:
-            tau = numpyro.sample("tau", HalfNormal(np.ones(model.groups.max() + 1)).to_event(1))
-            theta = theta * jax.numpy.append(tau, 1)[model.groups]
-        numpyro.factor("data", model.log_likelihood(ops, theta))
-
     kernel = numpyro.infer.NUTS(
         program, dense_mass=dense, init_strategy=numpyro.infer.init_to_uniform(radius=0.1)
     )
@@ -49,8 +43,25 @@ def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray,
         postprocess_fn=lambda unconstrained: unconstrained,
     )
     mcmc.run(jax.random.key(1))
-    # NumPyro's own post-processing would evaluate the likelihood at all draws at once.
-    draws = {name: np.asarray(x) for name, x in mcmc.get_samples(group_by_chain=True).items()}
+    return {name: np.asarray(x) for name, x in mcmc.get_samples(group_by_chain=True).items()}
+
+
+def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray, float]:
+    def program() -> None:
+        import jax
+        import numpyro
+        from numpyro.distributions import HalfNormal, Normal
+
+        ops = SimpleNamespace(
+            dot=jax.numpy.dot, softplus=jax.nn.softplus, logsumexp=jax.nn.logsumexp
+        )
+        theta = numpyro.sample("raw", Normal(0, model.scales).to_event(1))
+        if model.groups is not None:
+            tau = numpyro.sample("tau", HalfNormal(np.ones(model.groups.max() + 1)).to_event(1))
+            theta = theta * jax.numpy.append(tau, 1)[model.groups]
+        numpyro.factor("data", model.log_likelihood(ops, theta))
+
+    draws = numpyro_draws(program, folder, dense)
     if model.groups is not None:
         scales = np.concatenate([np.exp(draws["tau"]), np.ones((CHAINS, DRAWS, 1))], axis=-1)
         return draws["raw"] * scales[..., model.groups], np.nan
@@ -116,11 +127,14 @@ def main(peer: str, folder: Path) -> None:
         "bambi": lambda: by_bambi(model),
         "stan": lambda: by_stan(model, folder),
     }[peer]()
+    save(theta @ model.to_user.T, seconds, folder / f"{peer}.nc")
+
+
+def save(lam: np.ndarray, seconds: float, path: Path) -> None:
     draws = xr.Dataset(
-        {"lam": (("chain", "draw", "parameter"), theta @ model.to_user.T)},
-        attrs={"sampling_time": seconds},
+        {"lam": (("chain", "draw", "parameter"), lam)}, attrs={"sampling_time": seconds}
     )
-    xr.DataTree.from_dict({"posterior": draws}).to_netcdf(folder / f"{peer}.nc", engine="h5netcdf")
+    xr.DataTree.from_dict({"posterior": draws}).to_netcdf(path, engine="h5netcdf")
 
 
 if __name__ == "__main__":

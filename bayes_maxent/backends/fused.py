@@ -19,7 +19,7 @@ def log_density(whitened: Reparameterized) -> LogDensity:
 
         return compiled_log_density(whitened, arrays)
 
-    kernels = [factor.kernel.__name__ for factor in whitened.likelihood.factors()]
+    kernels = [factor.kernel.__name__ for factor in whitened.factors()]
     return LogDensity(arrays, kernels, build)
 
 
@@ -37,7 +37,7 @@ def _arrays(whitened: Reparameterized) -> dict[str, Array]:
     for part in prior.parts:
         assert f"{part.name}_places" not in arrays, "a prior has one part for each family"
         arrays |= {f"{part.name}_{field}": values for field, values in vars(part).items()}
-    for i, factor in enumerate(whitened.likelihood.factors()):
+    for i, factor in enumerate(whitened.factors()):
         arrays |= {f"data_{i}_{j}": array for j, array in enumerate(factor.arrays)}
         arrays |= {f"span_{i}": [factor.start, factor.stop], f"power_{i}": float(factor.power)}
     return {

@@ -59,7 +59,7 @@ def _log_density(whitened: Reparameterized, data: dict[str, Any], z: Any, *logs:
         own = u[part.places] if len(parts) > 1 else u
         terms.append(pm.logp(part.pymc(part.mean, scale), own).sum())
 
-    for i, factor in enumerate(whitened.likelihood.factors()):
+    for i, factor in enumerate(whitened.factors()):
         own = theta[data[f"span_{i}"][0] : data[f"span_{i}"][1]]
         observed = [data[f"data_{i}_{j}"] for j in range(len(factor.arrays))]
         value = LogLikelihood(factor.kernel).make_node(own, *observed).outputs[0]

@@ -25,7 +25,7 @@ def group_effects(prior: Covariances, components: Sequence[str], effects: Sequen
             options = {"n": len(own), "eta": LKJ_SHAPE, "sd_dist": sds, "store_in_trace": False}
             root = pm.LKJCholeskyCov(f"group_cholesky_{part}", **options)[0]
         factor = factor[own[0] : own[-1] + 1, own[0] : own[-1] + 1].set(root)
-    factor, (rows, columns) = prior.to_user @ factor, prior.places
+    factor, (rows, columns) = prior.to_user @ prior.mixing @ factor, prior.places
     sds = pt.sqrt((factor**2).sum(axis=1))
     correlations = (factor @ factor.T)[rows, columns] / (sds[rows] * sds[columns])
     pm.Deterministic(COMPONENTS, pt.where(prior.is_sd, sds[rows], correlations), dims="component")

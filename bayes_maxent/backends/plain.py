@@ -27,6 +27,7 @@ from bayes_maxent.inference.draws import (
 from bayes_maxent.inference.estimation import Modes
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.sampling import until_ok
+from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.priors.families import Distribution, Hierarchical
@@ -49,10 +50,9 @@ def free_name(wanted: str) -> str:
     return name
 
 
-def stated_prior(modes: Modes, parameters: Sequence[Parameter]) -> Any:
+def stated_prior(modes: Modes, likelihood: Likelihood, parameters: Sequence[Parameter]) -> Any:
     """A variable for each term, and `lam`, which they make up."""
     prior, model = modes.prior, pm.modelcontext(None)
-    likelihood = modes.whitened.likelihood
     signs = LogPosterior(likelihood, prior).signs()
     start = None if likelihood.z_is_always_finite else prior.coordinates_of(modes.whitened.theta)
     to_user = sparse.csr_array(prior.to_user)

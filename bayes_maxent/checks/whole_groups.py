@@ -11,8 +11,9 @@ from bayes_maxent.families.base import Family, Units
 from bayes_maxent.inference.mixed.conditional import Conditional, Layout
 from bayes_maxent.likelihoods.grouped import OneGrouping
 
-_NODES, _MOST_POINTS = 50, 20
-_WORK, _FEWEST_DRAWS, _MOST_DRAWS = 100_000_000, 100, 1000
+_NODES, _MOST_POINTS = 30, 15
+_WORK, _FEWEST_DRAWS, _MOST_DRAWS = 100_000_000, 100, 600
+_ALONE = 50_000_000  # below this much work, threads would only wait for Python
 
 
 def by_group(family: Family, number: int) -> Units:
@@ -32,7 +33,9 @@ def by_group(family: Family, number: int) -> Units:
         return Conditional.at(cells, layout, lam[:size], factor, start).by_level(points)
 
     def log_likelihood(lams: Array) -> Callable[[Array], Array]:
-        parts = threaded(lambda part: list(map(at, lams[part])), slices(len(lams), 1, 25))
+        parts = threaded(
+            lambda part: list(map(at, lams[part])), slices(len(lams), grouped.work, _ALONE)
+        )
         return np.vstack(list(parts)).T.__getitem__
 
     draws = int(np.clip(_WORK // grouped.work, _FEWEST_DRAWS, _MOST_DRAWS))

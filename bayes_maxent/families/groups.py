@@ -1,6 +1,7 @@
 """A model's group effects. A row of λ is followed by their variance components, then by them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -98,6 +99,7 @@ class Groups(Frozen):
             tuple(len(own.names) * self._copies for own in self.groupings),
             np.repeat(np.arange(len(sizes)), sizes),
             np.kron(transform, np.eye(self._copies)),
+            np.kron(np.eye(len(transform)), np.linalg.cholesky((np.eye(self._copies) + 1) / 2)),
             np.full(sum(sizes), SD_SCALE),
             np.full(sum(sizes), SD_DF),
         )
@@ -137,9 +139,9 @@ class Groups(Frozen):
             is_default.any()
         )
         words += [f"LKJ({LKJ_SHAPE:g}) on the correlations"] * (not own.is_sd.all())
-        return Covariances(own.levels, own.sizes, own.parts, own.to_user, scales, dfs), "; ".join(
-            words
-        )
+        is_mixed = ~np.isin(own.parts, own.parts[~is_default])  # a stated prior is on the SD itself
+        mixing = np.where(is_mixed, own.mixing, np.eye(len(sds)))
+        return replace(own, mixing=mixing, scales=scales, dfs=dfs), "; ".join(words)
 
     def written(self) -> str:
         """For an equation."""

@@ -61,12 +61,14 @@ def adapted(prior: Prior, problem: Problem, spec: Spec, ml: Optimum | None) -> P
     if not problem.trials:
         return _widened(prior, is_default, ml) if ml else prior
     scales = np.where(problem.coordinates.is_penalized, 1, prior.scales)
+    blocks = np.where(is_intercept, -1, problem.coordinates.blocks)
     if ml:
         start = ml.point
     else:
-        weak = prior.as_normal().with_scales(scales * np.where(is_default, _WEAK, 1))
+        # A block shares that width, or each rare level of a large factor would start far out.
+        wide = _WEAK / np.sqrt(np.bincount(blocks + 1)[blocks + 1])
+        weak = prior.as_normal().with_scales(scales * np.where(is_default, wide, 1))
         start = prior.theta(posterior_mode(problem.likelihood, weak, problem.start).point)
-    blocks = np.where(is_intercept, -1, problem.coordinates.blocks)
     precision = np.where(is_default, np.nan, scales**-2)
     return matched(prior, precision, blocks, problem.likelihood, problem.trials, start)
 

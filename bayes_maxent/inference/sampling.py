@@ -114,7 +114,11 @@ def until_ok(run: Callable[[Settings], Draws], settings: Settings, retries: int)
         if found.divergences:
             higher = (rung for rung in _ACCEPTANCE_LADDER if rung > settings.target_accept)
             settings = replace(settings, target_accept=next(higher, _ACCEPTANCE_LADDER[-1]))
-        if not found.is_mixed and 2 * draws.lam.size <= limits.DRAWN_VALUES:
+        size = draws.lam.shape[-1] + (draws.groups.effects.shape[-1] if draws.groups else 0)
+        if (
+            not found.is_mixed
+            and 2 * settings.chains * settings.draws * size <= limits.DRAWN_VALUES
+        ):
             settings = replace(settings, draws=max(2 * settings.draws, 500))
     return posterior
 

@@ -13,7 +13,7 @@ from bayes_maxent.inference.draws import Draws
 from bayes_maxent.inference.modes import empirical_bayes
 from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.sandwich import Approximation
-from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.likelihoods.base import Fused, Likelihood
 from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.families import Hierarchical
 from bayes_maxent.priors.prior import Prior
@@ -89,6 +89,10 @@ class Reparameterized(ABC):
 
     @abstractmethod
     def draws(self, chains: list[Array], **more: Any) -> Draws: ...
+
+    def factors(self) -> list[Fused]:
+        """Of the likelihood, in the compiled density."""
+        return self.likelihood.factors()
 
     def settings(self, spec: SamplerSpec) -> Settings:
         """For the first run."""
@@ -195,9 +199,16 @@ class Whitened(Reparameterized):
     def size(self) -> int:
         return self.prior.size
 
+    @cached_property
+    def _with_basis(self) -> Likelihood | None:
+        return None if self.prior.basis is None else self.likelihood.after(self.prior.basis)
+
     @property
     def arrays(self) -> dict[str, Any]:
-        return vars(self.whitening) | {"basis": self.prior.basis}
+        return vars(self.whitening) | {"basis": None if self._with_basis else self.prior.basis}
+
+    def factors(self) -> list[Fused]:
+        return (self._with_basis or self.likelihood).factors()
 
     def settings(self, spec: SamplerSpec) -> Settings:
         # With a dense factor and a fixed prior, there is little left to tune but the step size.

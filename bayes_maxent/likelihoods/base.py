@@ -82,6 +82,10 @@ class Likelihood(ABC):
         """A faster, less exact twin, if there is one."""
         return self
 
+    def after(self, basis: Array) -> "Likelihood | None":
+        """As a function of u, where θ = basis @ u, if that is no more work."""
+        return None
+
 
 @dataclass(frozen=True)
 class Tempered(Likelihood):

@@ -16,8 +16,9 @@ LKJ_SHAPE = 2.0
 class Covariances:
     """A level's scaled effects are Λv for a standard normal v, with one Λ for each grouping.
 
-    Those make up one lower triangular matrix, the factor. Its free values are its entries, and
-    each entry has a variance component: an SD on the diagonal, and a correlation below it.
+    Those make up one lower triangular matrix, the factor, which is `mixing` times the one that the
+    prior is on. The free values of that are the entries. Each has a variance component: an SD on
+    the diagonal, and a correlation below it.
     """
 
     levels: tuple[int, ...]  # of each grouping
@@ -25,6 +26,7 @@ class Covariances:
     # For each effect of a level, grouping after grouping:
     parts: Array  # those with one number are correlated
     to_user: Array  # from scaled effects, as a lower triangular matrix
+    mixing: Array  # gives log-odds against one reference the correlation that this brings
     scales: Array  # of the half-Student-t on its scaled SD
     dfs: Array
 
@@ -61,11 +63,14 @@ class Covariances:
             [s.start + size * own[:, None] + np.arange(size) for s, size, own in shares]
         )
 
+    def lower(self, entries: Array) -> Array:
+        """The entries in their places; over the last axis."""
+        lower = np.zeros((*entries.shape[:-1], *self.to_user.shape))
+        lower[..., *self.places] = entries
+        return lower
+
     def factor(self, entries: Array) -> Array:
-        """Over the last axis."""
-        factor = np.zeros((*entries.shape[:-1], *self.to_user.shape))
-        factor[..., *self.places] = entries
-        return factor
+        return self.mixing @ self.lower(entries)
 
     def effects(self, factor: Array, v: Array) -> Array:
         """Λv for every level. Any leading axes of the two go together."""
@@ -85,7 +90,7 @@ class Covariances:
 
     def root(self, components: Array) -> Array:
         """A matrix R with RRᵀ their covariance. It may be singular, as ML's often is."""
-        lower = self.factor(np.where(self.is_sd, 0.5, np.nan_to_num(components)))
+        lower = self.lower(np.where(self.is_sd, 0.5, np.nan_to_num(components)))
         values, vectors = np.linalg.eigh(lower + lower.mT)
         root = vectors * np.sqrt(values.clip(0))[..., None, :] @ vectors.mT
         return components[..., self.is_sd, None] * root
@@ -97,14 +102,14 @@ class Covariances:
 
     def log_prior(self, entries: Array) -> Array:
         """Of the scaled SDs and correlations, up to a constant; over the last axis."""
-        squares = (self.factor(entries) ** 2).sum(axis=-1)
+        squares = (self.lower(entries) ** 2).sum(axis=-1)
         of_sds = -(self.dfs + 1) / 2 * np.log(self.dfs * self.scales**2 + squares)
         of_correlations = (LKJ_SHAPE - 1) * np.log(entries[..., self.is_sd] ** 2 / squares)
         return (of_sds + of_correlations).sum(axis=-1)
 
     def log_density(self, entries: Array) -> tuple[float, Array]:
         """Of the correlations and the SDs' logs, whose mode is never on a boundary; its slope."""
-        factor, shape = self.factor(entries), LKJ_SHAPE - 1
+        factor, shape = self.lower(entries), LKJ_SHAPE - 1
         squares = (factor**2).sum(axis=1)
         pulls = (1 - 2 * shape) / squares - (self.dfs + 1) / (self.dfs * self.scales**2 + squares)
         slope = pulls[:, None] * factor + np.diag(2 * shape / np.diag(factor))

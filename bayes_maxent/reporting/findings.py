@@ -197,8 +197,8 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
     logs = np.log(alone.loc[:, "ml":"upper"].clip(1e-300, 1e300))
     shown, top = alone.loc[_strongest(logs).index], alone.loc[_clarity(logs).idxmax()]
     finding = (
-        f"Most clearly{' and within a group' * has_groups}, one unit of {top['feature']} multiplies the odds by "
-        f"{with_interval(top, prob)}."
+        f"Most clearly{' and within a group' * has_groups}, one unit of {top['feature']} "
+        f"multiplies the odds by {with_interval(top, prob)}."
     )
     if alone["lower"].notna().any():
         clear = ((alone["lower"] > 1) | (alone["upper"] < 1)).sum()

@@ -1,5 +1,6 @@
 """Logistic regression: the paper's Monte Carlo fit of one maxent density a class."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -34,13 +35,17 @@ from bayes_maxent.families.regression.reading import (
     required_outcome,
 )
 from bayes_maxent.inference.problem import GroupEffects, Problem
+from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.likelihoods.elementwise import softmax
 from bayes_maxent.likelihoods.grouped import GroupedSoftmax
+from bayes_maxent.likelihoods.indexed import Indexed
 from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.groups import GroupTerm, split_groups
+
+_LARGE_FACTOR = 100
 
 
 class Logistic(Classifier):
@@ -79,15 +84,42 @@ class Logistic(Classifier):
         shift = float(np.average(design.offset(rows), weights=masses(rows)))
         coordinates = replace(coordinates, intercept_mean=0 - shift)
         grouped = family._grouped(scaled.features) if groups else None
+        likelihood, diverging = (grouped.pooled, ()) if grouped else family._plain(scaled)
         problem = Problem(
-            grouped.pooled if grouped else family._softmax(scaled.features),
+            likelihood,
             coordinates,
             coordinates.intercept_mean * coordinates.is_intercept,
+            diverging=diverging,
             is_collinear=scaled.is_collinear,
             trials=masses(rows).sum() * (classes - 1),
             groups=GroupEffects(grouped, groups.prior(spec)[0]) if grouped else None,
         )
         return Prepared(family, problem, notices + scaled.notices + unseen)
+
+    def _plain(self, scaled: Scaled) -> tuple[Likelihood, tuple[int, ...]]:
+        """Without group effects; and any parameters that are seen to have no ML estimate."""
+        sizes = Counter(self.design.blocks)
+        factors = [name for name in self.inputs if sizes[frozenset([name])] >= _LARGE_FACTOR]
+        factors = [name for name in factors if self.levels(name) and not self.wiggles]
+        if not factors or scaled.is_collinear or not scaled.coordinates.is_intercept.any():
+            return self._softmax(scaled.features), ()
+        name = max(factors, key=lambda name: sizes[frozenset([name])])
+        is_own = np.array([block == {name} for block in self.design.blocks])
+        is_own &= ~scaled.coordinates.is_intercept
+        levels = pd.factorize(self.rows[name])[0]
+        examples, others = np.unique(levels, return_index=True)[1], len(self.classes) - 1
+        wide = np.column_stack([scaled.features[:, ~is_own], np.ones(len(levels)), levels])
+        index = np.arange(len(examples) * others).reshape(-1, others)
+        grouped = GroupedSoftmax.of(self._softmax(wide), int((~is_own).sum()), index)
+        # A level that lacks a class sends its own log-odds to infinity.
+        lacks = (pd.crosstab(levels, self.codes) == 0).any(axis=1).to_numpy()
+        is_blamed = self.design.matrix(self.rows.iloc[examples[lacks]]).any(axis=0) & is_own
+        spans = len(examples) == is_own.sum() + 1
+        diverging = np.flatnonzero(np.tile(is_blamed if is_blamed.any() else is_own, others))
+        return (
+            Indexed.of(grouped, scaled.features[examples], is_own),
+            tuple(diverging.tolist()) * bool(lacks.any() and spans),
+        )
 
     def _softmax(self, features: Array) -> Softmax:
         counts = self._counts * weights_of(self.rows)[:, None]

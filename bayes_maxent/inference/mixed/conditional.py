@@ -138,22 +138,29 @@ class Conditional:
 
     def by_level(self, points: int) -> Array:
         """The log of each level's integral, with so many `points` along each of its effects."""
-        total = np.full(len(self.information), -np.inf)
-        for v, log_weights in self._nodes(points):
-            values = self.cells.by_cell(self.theta, v @ self.factor.T).values
-            total = np.logaddexp(total, values + log_weights)
-        return total
+        return self._weighted_nodes(points)[2]
+
+    def _weighted_nodes(self, points: int) -> tuple[Array, Array, Array]:
+        """v at each node, each level's posterior weight there, and the log of its integral."""
+        nodes, log_weights = map(np.array, zip(*self._nodes(points), strict=True))
+        logs = log_weights + [
+            self.cells.by_cell(self.theta, v @ self.factor.T).values for v in nodes
+        ]
+        tops = logs.max(axis=0)
+        totals = tops + np.log(np.exp(logs - tops).sum(axis=0))
+        return nodes, np.exp(logs - totals), totals
+
+    def moments(self, points: int) -> tuple[Array, Array]:
+        """The mean and variance of each level's v, if it is a scalar."""
+        nodes, weights, _ = self._weighted_nodes(points)
+        means = (weights * nodes[..., 0]).sum(axis=0)
+        return means, (weights * (nodes[..., 0] - means) ** 2).sum(axis=0)
 
     def quadrature(self, points: int) -> tuple[float, Array, Array]:
         """As `laplace`. The slopes are the posterior means of those at the nodes."""
-        nodes = list(self._nodes(points))
-        logs = np.array(
-            [self.cells.by_cell(self.theta, v @ self.factor.T).values + own for v, own in nodes]
-        )
-        tops = logs.max(axis=0)
-        totals = tops + np.log(np.exp(logs - tops).sum(axis=0))
+        nodes, shares, totals = self._weighted_nodes(points)
         of_theta, of_factor = np.zeros(len(self.theta)), np.zeros(self.factor.shape)
-        for (v, _), weights in zip(nodes, np.exp(logs - totals), strict=True):
+        for v, weights in zip(nodes, shares, strict=True):
             if weights.max() > 1e-12:
                 there = self.cells.by_cell(self.theta, v @ self.factor.T, weights)
                 of_theta += there.of_theta

@@ -75,7 +75,9 @@ class Marginal(Unsampled):
         value, of_theta, of_factor = (
             found.quadrature(self.points) if self.points > 1 else found.laplace()
         )
-        return value, np.append(of_theta, of_factor[self.covariances.places])
+        return value, np.append(
+            of_theta, (self.covariances.mixing.T @ of_factor)[self.covariances.places]
+        )
 
     def information(self, point: Array) -> Array:
         """By differences. Where the function curves upward, Newton takes it to curve downward."""

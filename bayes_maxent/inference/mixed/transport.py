@@ -9,7 +9,7 @@ Groupings with few levels are drawn first, in the basis that makes their levels 
 the coefficients; and last the other groupings.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from bayes_maxent.priors.covariances import Covariances
 from bayes_maxent.priors.prior import Prior
 
 _FEW_LEVELS = 30
+_WIDER, _POINTS = 1.2, 25
 _NEGLIGIBLE = 1e-7  # a partial correlation
 
 
@@ -38,6 +39,7 @@ class Transport:
 
     stages: Any  # for each run of blocks: its first and stop, their size, and where Λ is
     information: Any  # the rows of each block's D
+    fading: Any  # a scalar block's D and pull are divided by [0] + [1] · given²
     linear: Any
     # The couplings, as a sparse matrix:
     starts: Any
@@ -62,7 +64,8 @@ class Transport:
 
     @property
     def arrays(self) -> tuple[Any, ...]:
-        return self.stages, self.information, self.linear, self.starts, self.columns, self.values
+        couplings = self.starts, self.columns, self.values
+        return self.stages, self.information, self.fading, self.linear, *couplings
 
     @property
     def out(self) -> tuple[Any, ...]:
@@ -110,7 +113,8 @@ class Transport:
         x = from_x.T @ np.append(u - prior.mean, found.v)
 
         # The coefficients grow with the SDs, since those dilute them. That is a given coordinate.
-        entries, rows = found.factor[covariances.places], covariances.places[0]
+        lower = np.linalg.solve(covariances.mixing, found.factor)
+        entries, rows = lower[covariances.places], covariances.places[0]
         to_variances = (
             1.0 * np.array([np.isin(rows, np.r_[c]) for c in covariances.columns])[has_many]
         )
@@ -130,19 +134,70 @@ class Transport:
         to_u = sparse.eye_array(prior.size, len(order))
         out = sparse.vstack([to_u, sparse.block_diag([sparse.csr_array(basis), *factors])]) @ from_x
         stages[:, 3] += len(order) + len(dilution)
-        return cls(
+        transport = cls(
             np.vstack([[0, 0, 1, len(order) + len(dilution)], stages]),
             information,
+            np.tile([1.0, 0.0], (len(order), 1)),
             own @ x + couplings @ np.append(x, dilution),
             *_compressed(couplings),
             *_compressed(out),
             prior.mean,
             np.append(basis @ prior.mean, np.zeros(len(found.v))),
             sds,
-            *_around_entries(found.factor, covariances, shares[np.argsort(order)][prior.size :]),
+            *_around_entries(lower, covariances, shares[np.argsort(order)][prior.size :]),
             _to_factors(found.factor, covariances),
             to_variances,
         )
+        if len(entries) > 1 or not many:
+            return transport
+        rise = _dilution(variances * _WIDER**2, np) - dilution
+        wider = Conditional.at(
+            found.cells,
+            found.layout,
+            found.theta + basis @ growth @ rise,
+            _WIDER * found.factor,
+            found.v,
+        )
+        ends = (
+            np.append(x, dilution),
+            np.append(x + from_x.T[:, : prior.size] @ growth @ rise, dilution + rise),
+        )
+        return transport._matching(found, wider, couplings, *ends)
+
+    def _matching(
+        self, found: Conditional, wider: Conditional, couplings: Any, here: Array, there: Array
+    ) -> Self:
+        """With each level's true mean and variance at two SDs, in place of those at its mode.
+
+        A group whose outcomes are all alike is far from normal, and its effect grows with the SD.
+        """
+        levels, sites = slice(len(found.v)), []
+        for own, sd in ((found, 1), (wider, _WIDER)):
+            means, variances = own.moments(_POINTS)
+            sites.append(((1 / variances - 1).clip(1e-12) / sd**2, means / variances / sd))
+        (precision, pull), (later_precision, later_pull) = sites
+        information, fading, linear = (
+            self.information.copy(),
+            self.fading.copy(),
+            self.linear.copy(),
+        )
+        scales, shifts = np.ones(len(linear)), np.zeros(len(linear))
+        scales[levels] = precision / information[levels, 0].clip(1e-12)
+        couplings = sparse.diags_array(scales) @ couplings
+        squares = (there[-1] / here[-1]) ** 2 - 1
+        rates = ((precision / later_precision - 1) / squares).clip(0, 1)
+        unexplained = (
+            later_pull * (1 + rates * squares) - pull + (couplings @ (there - here))[levels]
+        )
+        shifts[levels] = unexplained / (there[-1] - here[-1])
+        couplings = sparse.hstack(
+            [couplings[:, :-1], couplings[:, [-1]] - sparse.csr_array(shifts[:, None])]
+        )
+        information[levels, 0], linear[levels] = precision, pull + (couplings @ here)[levels]
+        fading[levels] = np.column_stack([1 - rates, rates / here[-1] ** 2])
+        starts, columns, values = _compressed(couplings)
+        matrix = {"starts": starts, "columns": columns, "values": values}
+        return replace(self, information=information, fading=fading, linear=linear, **matrix)
 
 
 def _dilution(variances: Any, xp: Any) -> Any:

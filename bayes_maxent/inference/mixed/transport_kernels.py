@@ -60,6 +60,7 @@ def transport(
     inputs: Array,
     stages: Array,
     information: Array,
+    fading: Array,
     linear: Array,
     starts: Array,
     columns: Array,
@@ -71,14 +72,16 @@ def transport(
     x, pulls, density, volume = out[:known], out[known:], 0.0, 1.0
     for i in range(count, known):
         x[i] = inputs[i]
+    given = inputs[count]
     for stage in range(len(stages) - 1, -1, -1):
         first, stop, size, at = stages[stage]
         if size == 1:  # the same as below, ten times faster
             sd = inputs[at]
             for i in range(stop - 1, first - 1, -1):
                 pulls[i] = _pull(i, x, linear, starts, columns, values)
-                spread = 1 / np.sqrt(1 + sd * sd * information[i, 0])
-                standard = spread * (spread * sd * pulls[i] + inputs[i])
+                kept = 1 / (fading[i, 0] + fading[i, 1] * given**2)
+                spread = 1 / np.sqrt(1 + sd * sd * kept * information[i, 0])
+                standard = spread * (spread * sd * kept * pulls[i] + inputs[i])
                 x[i], density, volume = sd * standard, density - standard**2 / 2, volume * spread
                 if volume < 1e-150:
                     density, volume = density + np.log(volume), 1.0
@@ -110,6 +113,7 @@ def transport_back(
     inputs: Array,
     stages: Array,
     information: Array,
+    fading: Array,
     linear: Array,
     starts: Array,
     columns: Array,
@@ -120,18 +124,20 @@ def transport_back(
     of_x, pulls, back = slopes[:known].copy(), out[known:], np.zeros(len(inputs))
     for first, stop, size, at in stages:
         if size == 1:
-            sd, total = inputs[at], 0.0
+            sd, given, of_sd, of_given = inputs[at], inputs[count], 0.0, 0.0
             for i in range(first, stop):
-                spread = 1 / np.sqrt(1 + sd * sd * information[i, 0])
-                centre = spread * sd * pulls[i]
+                kept = 1 / (fading[i, 0] + fading[i, 1] * given**2)
+                pull, precision = kept * pulls[i], kept * information[i, 0]
+                spread = 1 / np.sqrt(1 + sd * sd * precision)
+                centre = spread * sd * pull
                 standard = spread * (centre + inputs[i])
                 back[i] = slope = spread * (sd * of_x[i] - weight * standard)
-                total += of_x[i] * standard + pulls[i] * spread * slope
-                total -= (
-                    information[i, 0] * sd * spread**2 * (slope * (inputs[i] + 2 * centre) + weight)
-                )
-                _push(i, sd * spread * slope, of_x, starts, columns, values)
-            back[at] += total
+                narrowing = precision * sd * spread**2 * (slope * (inputs[i] + 2 * centre) + weight)
+                of_sd += of_x[i] * standard + pull * spread * slope - narrowing
+                of_given -= (2 * centre * slope - sd * narrowing) * kept * fading[i, 1] * given
+                _push(i, sd * spread * slope * kept, of_x, starts, columns, values)
+            back[at] += of_sd
+            back[count] += of_given
             continue
         factor = inputs[at : at + size**2].reshape(size, size)
         weighted, root = np.zeros((size, size)), np.zeros((size, size))
@@ -164,7 +170,7 @@ def transport_back(
                     for m in range(k + 1):
                         back[at + j * size + m] -= total * root[k, m]
     for i in range(count, known):
-        back[i] = of_x[i]
+        back[i] += of_x[i]
     return back
 
 
