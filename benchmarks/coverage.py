@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy import stats
+from scipy.special import expit, logsumexp
 
 import bayes_maxent as bm
 from bayes_maxent.arrays import CORES_VARIABLE
@@ -98,6 +99,42 @@ def clusters(kind: str, count: int, seed: int) -> dict[str, float]:
     return _scored(designs.clustered(kind, count, np.random.default_rng(seed)))
 
 
+def groups(kind: str, count: int, size: float, sd: float, seed: int) -> dict[str, float]:
+    case = designs.grouped(kind, count, size, sd, np.random.default_rng(seed))
+    fit = case.model(sampler=SAMPLER).fit(case.rows)
+    effects = fit.quantity("group_effects").set_axis(fit.family.groups.labels)
+    found = pd.concat([fit.summary(), effects]).reindex(case.truth.index)
+    covered = case.truth.between(found["lower"], found["upper"])[found["lower"].notna()]
+    return {"within": covered["year"], "between": covered["treated"], "effects": covered[2:].mean()}
+
+
+CURVES = {
+    "line": lambda x: x - 0.5,
+    "hump": lambda x: np.sin(np.pi * x),
+    "waves": lambda x: np.sin(15 * x),
+}
+SHAPES = {
+    "normal": stats.norm(0.5, 0.1),
+    "skewed": stats.beta(2, 8),
+    "heavy-tailed": stats.t(4, 0.5, 0.04),
+}
+
+
+def curves(shape: str, rows: int, seed: int) -> dict[str, float]:
+    """Along s(x), at the data's own quantiles: of a probability, or of a density."""
+    rng, shares = np.random.default_rng(seed), np.linspace(0.02, 0.98, 49)
+    if shape in CURVES:
+        x, along = rng.random(rows), shares
+        frame = pd.DataFrame({"x": x, "y": rng.random(rows) < expit(CURVES[shape](x))})
+        model, truth = bm.Logistic("y ~ s(x)", sampler=SAMPLER), expit(CURVES[shape](along))
+    else:
+        x, along = SHAPES[shape].rvs(rows, rng), SHAPES[shape].ppf(shares)
+        frame, truth = pd.DataFrame({"x": x[(x > 0) & (x < 1)]}), SHAPES[shape].pdf(along)
+        model = bm.Maxent("s(x)", support={"x": {"interval": [0, 1]}}, sampler=SAMPLER)
+    found = model.fit(frame).predict(pd.DataFrame({"x": along}))
+    return {"covered": ((found["lower"] < truth) & (truth < found["upper"])).mean()}
+
+
 @cache
 def _population(name: str) -> tuple[bm.Model, pd.DataFrame, pd.Series]:
     """An example's table, and the values that its model has there."""
@@ -131,7 +168,7 @@ GRID = {
         "rare events": [200, 2000],
         "near separation": [40, 300],
         "3 of 8": [40, 100],
-        "3 of 50": [200, 800],
+        "3 of 50": [120, 200, 800],
         "14 weak": [100],
         "50 weak": [200],
         "large factor": [600],
@@ -139,6 +176,10 @@ GRID = {
     "multinomial": {"skewed": [60], "collinear": [60], "near separation": [60], "3 of 8": [100]},
     "choice": {"skewed": [60], "collinear": [60], "near separation": [60], "3 of 50": [200]},
 }
+GROUPED = [
+    *(("plain", 5, 200), ("plain", 30, 20), ("plain", 200, 3), ("counts", 30, 1)),
+    *(("slopes", 30, 30), ("crossed", 30, 20), ("nested", 40, 15)),
+]
 
 
 def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
@@ -158,6 +199,12 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
                 yield {"kind": kind, "design": design, "rows": rows}, count
         for design, prior in (("50 weak", "learned"), ("3 of 50", "horseshoe")):
             yield {"kind": "binary", "design": design, "rows": 200, "prior": prior}, 40
+    elif study == "groups":
+        for (kind, count, size), sd in product(GROUPED, [0, 1, 4]):
+            yield {"kind": kind, "count": count, "size": size, "sd": sd}, 100 if count > 50 else 200
+    elif study == "curves":
+        for shape, rows in product([*CURVES, *SHAPES], [200, 2000]):
+            yield {"shape": shape, "rows": rows}, 60
     elif study == "clusters":
         for kind, count in product(["equal", "unequal", "few treated", "survey"], [20, 60]):
             yield {"kind": kind, "count": count}, 200
@@ -175,7 +222,10 @@ def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:
     return STUDIES[job[0]](**job[1], seed=job[2])
 
 
-STUDIES = {study.__name__: study for study in (regression, clusters, resampled, pairwise, presence)}
+STUDIES = {
+    study.__name__: study
+    for study in (regression, clusters, groups, curves, resampled, pairwise, presence)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

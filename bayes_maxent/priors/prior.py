@@ -47,6 +47,10 @@ class Prior:
     def scales(self) -> Array:
         return self.joined([part.scale for part in self.parts])
 
+    @property
+    def dense_basis(self) -> Array:
+        return np.eye(self.size) if self.basis is None else self.basis
+
     def theta(self, u: Array) -> Array:
         return u if self.basis is None else u @ self.basis.T
 

@@ -10,8 +10,8 @@ from bayes_maxent.inference.default_prior import adapted, choose_prior
 from bayes_maxent.inference.estimation import GroupModes, Modes
 from bayes_maxent.inference.existence import Divergence
 from bayes_maxent.inference.maximum_likelihood import MostLikely, most_likely
+from bayes_maxent.inference.mixed.approximation import transport_around
 from bayes_maxent.inference.mixed.marginal import Marginal, Profile
-from bayes_maxent.inference.mixed.transport import Transport
 from bayes_maxent.inference.mixed.transported import Transported
 from bayes_maxent.inference.modes import empirical_bayes, posterior_mode
 from bayes_maxent.inference.newton import Optimum
@@ -63,7 +63,7 @@ def around_mode(marginal: Marginal, prior: Prior, start: Array) -> tuple[Transpo
     mode, optimum = _mode(marginal, prior.with_scales(sds), start)
     axes = optimum.covariance_factor()
     drift = prior.theta(np.linalg.solve(axes[size:, size:].T, axes[:size, size:].T)).T
-    transport = Transport.around(marginal.conditional(mode), drift, covariances, prior, sds)
+    transport = transport_around(marginal.conditional(mode), drift, covariances, prior, sds)
     return Transported(marginal.grouped, prior, sds, mode[:size], covariances, transport), mode
 
 
