@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from bayes_maxent import fitting
 from bayes_maxent.arrays import serial_blas
@@ -20,9 +19,10 @@ from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families import family_of
 from bayes_maxent.families.base import Addition, Prepared, Standalone
 from bayes_maxent.files import PathLike
-from bayes_maxent.model_file import parse_spec, read_spec
+from bayes_maxent.model_file import as_plain, parse_spec, read_spec
 from bayes_maxent.results import simulation
 from bayes_maxent.results.fit import Fit, FitWarning
+from bayes_maxent.results.questions.answers import with_question_tables
 from bayes_maxent.spec import PriorSpec, Spec
 
 if TYPE_CHECKING:
@@ -49,9 +49,16 @@ class Model:
         if self._own_prior and keys.get("priors"):
             raise InputError("A `prior` that is written in PyMC covers all of λ. Remove `priors`.")
         tables = {key: value for key, value in keys.items() if is_frame(value)}
-        keys = _plain({"formula": formula, **keys, **dict.fromkeys(tables, "(DataFrame)")})
+        framed = dict(tables)
+        if isinstance(questions := keys.get("questions"), Mapping):
+            keys["questions"] = questions = dict(questions)
+            for name, own in questions.items():
+                if isinstance(own, Mapping) and is_frame(own.get("rows")):
+                    framed[f"questions.{name}"] = own["rows"]
+                    questions[name] = {**own, "rows": "(DataFrame)"}
+        keys = as_plain({"formula": formula, **keys, **dict.fromkeys(tables, "(DataFrame)")})
         self.spec: Spec = parse_spec({k: v for k, v in keys.items() if v is not None})
-        self._sources, self._file = Sources(given=tables), list[Path]()
+        self._sources, self._file = Sources(given=framed), list[Path]()
 
     @classmethod
     def from_file(cls, path: PathLike) -> Self:
@@ -106,7 +113,9 @@ class Model:
             posterior: Your own draws from `to_pymc(data)`, in place of sampling.
         """
         with serial_blas():
-            fit = fitting.fit(self._prepare(data), self._own_prior, posterior)
+            prepared = self._prepare(data)
+            family = with_question_tables(prepared.family, self._sources)
+            fit = fitting.fit(replace(prepared, family=family), self._own_prior, posterior)
         if not fit.ok:
             warnings.warn(fit.verdict, FitWarning, stacklevel=2)
         given = [Path(data)] if isinstance(data, str | os.PathLike) else []
@@ -150,14 +159,3 @@ class Model:
             raise InputError("Calibration cannot use a prior that is written in PyMC.")
         found = self._estimated(data)
         return calibrate(found.family, found.problem, found.modes.prior, replications, power)
-
-
-def _plain(value: Any) -> Any:
-    """Paths, arrays and ranges as a model file would hold them."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    if isinstance(value, np.ndarray | pd.Index | pd.Series):
-        return value.tolist()
-    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -16,6 +16,8 @@ import typer
 from bayes_maxent.errors import InputError, listing
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bayes_maxent.results.any_posterior import AnyPosterior
     from bayes_maxent.results.fit import Fit
 
@@ -69,6 +71,17 @@ def _caveats(fit: "Fit | AnyPosterior") -> None:
     warnings.filterwarnings("ignore", message="DO NOT TRUST")
 
 
+def _show(table: "pd.DataFrame", as_json: bool, output: Path | None) -> None:
+    from bayes_maxent.data.export import write_csv
+
+    if output:
+        write_csv(table, output)
+    if as_json:
+        print(table.to_json(orient="records", indent=1))
+    else:
+        print(table.to_string(index=False, float_format="{:.4g}".format))
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(version("bayes-maxent"))
@@ -116,20 +129,14 @@ def summary(
 
     if quantity:
         _caveats(own := _load(fit_file, output))
-        table = own.quantity(quantity.replace("-", "_"), prob)
-        text = (
-            table.to_json(orient="records", indent=1)
-            if as_json
-            else table.to_string(index=False, float_format="{:.4g}".format)
-        )
-    else:
-        fitted = _load_any(fit_file, output)
-        table = fitted.summary(prob).assign(sampling_ok=fitted.diagnostics and fitted.ok)
-        table["notices"] = ["; ".join(fitted.remarks()), *[""] * (len(table) - 1)]
-        text = json.dumps(fitted.to_dict(prob), indent=1) if as_json else fitted.text(prob)
+        _show(own.quantity(quantity.replace("-", "_"), prob), as_json, output)
+        return
+    fitted = _load_any(fit_file, output)
+    table = fitted.summary(prob).assign(sampling_ok=fitted.diagnostics and fitted.ok)
+    table["notices"] = ["; ".join(fitted.remarks()), *[""] * (len(table) - 1)]
     if output:
         write_csv(table, output)
-    print(text)
+    print(json.dumps(fitted.to_dict(prob), indent=1) if as_json else fitted.text(prob))
 
 
 @app.command()
@@ -166,6 +173,74 @@ def predict(
         _say(f"Wrote {output}, with the bands {listing(bands)}.")
     else:
         write_csv(fitted.predict(rows, prob, draws, layers, **options), output)
+
+
+@app.command()
+def ask(
+    fit_file: FitFile,
+    question: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY: VALUE]...", help='Such as "contrast: {urban: [no, yes]}".'),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    output: OptionalOutput = None,
+    prob: Probability = 0.9,
+) -> None:
+    """Answer a question, written as in a model file; without one, the model's own questions."""
+    from bayes_maxent.files import check_output
+    from bayes_maxent.model_file import read_keys
+
+    keys = read_keys("\n".join(question), "The question") if question else {}
+    if output and isinstance(keys.get("rows"), str):
+        check_output(output, [keys["rows"]])
+    _caveats(fitted := _load(fit_file, output))
+    if not (keys or fitted.spec.questions):
+        raise InputError('This fit has no questions. Ask one, such as "parameters: a / b".')
+    table = fitted.ask(**{"prob": prob} | keys) if keys else fitted.quantity("answers", prob)
+    _show(table, as_json, output)
+
+
+@app.command()
+def plot(
+    fit_file: FitFile,
+    name: Annotated[str | None, typer.Argument(help="Without one, the names are listed.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help=".pdf, .svg or .png")
+    ] = None,
+    prob: Probability = 0.9,
+) -> None:
+    """Write one of the report's figures."""
+    from bayes_maxent.reporting import figures
+
+    if bool(name) != bool(output):
+        raise InputError(
+            "Give a plot's name and a file, as in `odds_ratios -o odds.pdf`; or neither."
+        )
+    _caveats(fitted := _load(fit_file, output, ""))
+    if name and output:
+        figures.write(fitted, name, output, prob)
+    else:
+        print(*fitted.plots, sep="\n")
+
+
+@app.command()
+def table(
+    fit_file: FitFile,
+    name: Annotated[str, typer.Argument(help="Or a quantity, such as odds_ratios.")] = "parameters",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help=".md, .tex or .xlsx")
+    ] = None,
+    prob: Probability = 0.9,
+) -> None:
+    """Write a table for a paper; without a file, print it as Markdown."""
+    from bayes_maxent.reporting.paper import Paper
+
+    paper = Paper.of(fitted := _load(fit_file, output, ""), name, prob)
+    _caveats(fitted)
+    if output:
+        paper.write(output, fitted.inputs)
+    else:
+        print(paper.markdown(), end="")
 
 
 @app.command()

@@ -37,6 +37,8 @@ class Maxent(Model):
         prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
         priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
         sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        questions: By name, each with the keys of `Fit.ask`.
+        labels: For each column, its name in reports; or `{"name": ..., "unit": ...}`.
         title: The heading of the report.
         credit: Where the data come from.
     """
@@ -63,6 +65,8 @@ class Maxent(Model):
         prior: Settings | OwnPrior | None = None,
         priors: Mapping[str, Settings] | None = None,
         sampler: Settings | None = None,
+        questions: Mapping[str, Settings] | None = None,
+        labels: Mapping[str, str | Settings] | None = None,
         title: str | None = None,
         credit: str | None = None,
     ) -> None:
@@ -91,6 +95,8 @@ class Logistic(Model):
         prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
         priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
         sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        questions: By name, each with the keys of `Fit.ask`.
+        labels: For each column, its name in reports; or `{"name": ..., "unit": ...}`.
         title: The heading of the report.
         credit: Where the data come from.
     """
@@ -116,6 +122,8 @@ class Logistic(Model):
         prior: Settings | OwnPrior | None = None,
         priors: Mapping[str, Settings] | None = None,
         sampler: Settings | None = None,
+        questions: Mapping[str, Settings] | None = None,
+        labels: Mapping[str, str | Settings] | None = None,
         title: str | None = None,
         credit: str | None = None,
     ) -> None:
@@ -143,6 +151,8 @@ class Choice(Model):
         prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
         priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
         sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        questions: By name, each with the keys of `Fit.ask`.
+        labels: For each column, its name in reports; or `{"name": ..., "unit": ...}`.
         title: The heading of the report.
         credit: Where the data come from.
     """
@@ -167,6 +177,8 @@ class Choice(Model):
         prior: Settings | OwnPrior | None = None,
         priors: Mapping[str, Settings] | None = None,
         sampler: Settings | None = None,
+        questions: Mapping[str, Settings] | None = None,
+        labels: Mapping[str, str | Settings] | None = None,
         title: str | None = None,
         credit: str | None = None,
     ) -> None:
@@ -203,6 +215,8 @@ class Presence(Model):
         prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
         priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
         sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        questions: By name, each with the keys of `Fit.ask`.
+        labels: For each column, its name in reports; or `{"name": ..., "unit": ...}`.
         title: The heading of the report.
         credit: Where the data come from.
     """
@@ -236,6 +250,8 @@ class Presence(Model):
         prior: Settings | OwnPrior | None = None,
         priors: Mapping[str, Settings] | None = None,
         sampler: Settings | None = None,
+        questions: Mapping[str, Settings] | None = None,
+        labels: Mapping[str, str | Settings] | None = None,
         title: str | None = None,
         credit: str | None = None,
     ) -> None:
@@ -263,6 +279,8 @@ class Pairwise(Model):
         prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
         priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
         sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        questions: By name, each with the keys of `Fit.ask`.
+        labels: For each column, its name in reports; or `{"name": ..., "unit": ...}`.
         title: The heading of the report.
         credit: Where the data come from.
     """
@@ -287,6 +305,8 @@ class Pairwise(Model):
         prior: Settings | OwnPrior | None = None,
         priors: Mapping[str, Settings] | None = None,
         sampler: Settings | None = None,
+        questions: Mapping[str, Settings] | None = None,
+        labels: Mapping[str, str | Settings] | None = None,
         title: str | None = None,
         credit: str | None = None,
     ) -> None:

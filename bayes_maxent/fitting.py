@@ -14,6 +14,7 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.backends import fused
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Addition, Family, Prepared, Refinable
+from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.inference.estimation import Modes, find_modes
 from bayes_maxent.inference.mixed.estimation import find_mixed_modes
 from bayes_maxent.inference.problem import Problem
@@ -23,6 +24,7 @@ from bayes_maxent.results import storage
 from bayes_maxent.results.adjustment import adjustment_of
 from bayes_maxent.results.assembly import adjusted_groups, groups_of, record_of
 from bayes_maxent.results.fit import Fit
+from bayes_maxent.results.questions.answers import answers, own_tables
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -139,12 +141,21 @@ class Estimated:
         return lams[np.isfinite(likelihood.values(thetas))]
 
 
+def _check_questions(estimated: Estimated) -> None:
+    """Before the wait for the draws."""
+    family, whitened = estimated.family, estimated.modes.whitened
+    if family.spec.questions:
+        lam = whitened.lams(whitened.origin[None])
+        answers(family, Estimates(None, lam[0], lam[:0]), family.spec.questions, own_tables(family))
+
+
 def fit(
     prepared: Prepared, own_prior: OwnPrior | None = None, tree: xr.DataTree | None = None
 ) -> Fit:
     """With a `tree`, its draws are the posterior."""
     estimated, posterior = Estimated.of(prepared.family, prepared.problem, own_prior), None
     sampler, adjusted = prepared.family.spec.sampler, None
+    _check_questions(estimated)
     adjustment = adjustment_of(estimated.family, estimated.modes)
     while tree is not None or (prepared.problem.has_posterior and sampler.method != "none"):
         posterior = estimated.sample() if tree is None else estimated.adopt(tree)

@@ -1,17 +1,19 @@
 """Model files: YAML in, a checked spec out."""
 
+import os
+from collections.abc import Mapping
 from functools import reduce
 from operator import or_
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bayes_maxent import limits
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.files import PathLike, decoded, existing, sidecars
-from bayes_maxent.spec import SPECS, Spec
+from bayes_maxent.spec import SPECS, Question, Spec
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -33,13 +35,17 @@ def read_spec(path: PathLike) -> Spec:
     limits.require(path.stat().st_size, 2**24, f"bytes in {path.name}", "Is it a model file?")
     if (text := decoded(path.read_bytes())) is None:
         raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
+    return parse_spec(read_keys(text.decode(), path.name), path.name)
+
+
+def read_keys(text: str, source: str) -> dict[str, Any]:
     try:
-        keys = yaml.load(text.decode(), _TextLoader)
+        keys = yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:
-        raise InputError(f"{path.name} is not valid YAML: {error}") from error
+        raise InputError(f"{source} is not valid YAML: {error}") from error
     if not isinstance(keys, dict):
-        raise InputError(f"{path.name} must hold keys and values, such as `model: logistic`.")
-    return parse_spec(keys, path.name)
+        raise InputError(f"{source} must hold keys and values, each written as `key: value`.")
+    return keys
 
 
 def parse_spec(keys: dict[str, Any], source: str = "The model") -> Spec:
@@ -51,6 +57,24 @@ def parse_spec(keys: dict[str, Any], source: str = "The model") -> Spec:
         return SPECS[name.lower()].model_validate(keys)
     except ValidationError as error:
         raise InputError(f"{source}: {_explain(error.errors()[0])}") from None
+
+
+def parse_question(keys: dict[str, Any]) -> Question:
+    try:
+        return Question.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(f"The question: {_explain(error.errors()[0])}") from None
+
+
+def as_plain(value: Any) -> Any:
+    """Paths, arrays and ranges as a model file would hold them."""
+    if isinstance(value, Mapping):
+        return {key: as_plain(item) for key, item in value.items()}
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _explain(error: Any) -> str:
@@ -66,6 +90,10 @@ def _explain(error: Any) -> str:
 
 def to_yaml(spec: Spec) -> str:
     keys = spec.model_dump(mode="json", exclude_none=True)
+    keys["questions"] = {
+        name: own.model_dump(mode="json", exclude_defaults=True)
+        for name, own in spec.questions.items()
+    }
     return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 

@@ -54,6 +54,10 @@ Names = Annotated[
 ]
 Bound = Annotated[float, BeforeValidator(_as_bound)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Shares = Annotated[
+    list[Share], BeforeValidator(_as_list, json_schema_input_type=list[Share] | Share)
+]
 Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
 if TYPE_CHECKING:
     PriorFamily = str
@@ -172,6 +176,57 @@ class ValidationSpec(Keys):
     )
 
 
+class Question(Keys):
+    parameters: Label | None = Field(default=None, description="A function of λ: time / price.")
+    contrast: dict[Label, tuple[Label, Label]] | None = Field(
+        default=None, min_length=1, description="For each column, its value before and after."
+    )
+    average: dict[Label, Label] | None = Field(
+        default=None, description="The mean prediction, with these columns set."
+    )
+    elasticity: Label | None = Field(default=None, description="The column that grows by 1%.")
+    expect: Label | None = Field(default=None, description="A function of the variables: x > 3.")
+    quantile: Shares | None = Field(default=None, min_length=1)
+    of: Label | None = Field(default=None, description="Whose quantile.")
+    scale: Literal["difference", "ratio", "odds-ratio"] = "difference"
+    by: Names = Field(default=[], description="Columns; an answer for each of their levels.")
+    where: Label | None = Field(
+        default=None, description="The rows that a scenario changes, or the states to condition on."
+    )
+    rows: str | None = Field(default=None, description="A table to average over.")
+    weights: Label | None = Field(default=None, description="Its column of weights.")
+    effect: Literal["population-averaged", "conditional", "group-specific"] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        scenario = ("by", "where", "rows", "weights", "effect")
+        options = {
+            "parameters": (),
+            "contrast": ("scale", *scenario),
+            "average": scenario,
+            "elasticity": scenario,
+            "expect": ("by", "where"),
+            "quantile": ("of", "by", "where"),
+        }
+        given = self.model_dump(exclude_defaults=True)
+        if len(kinds := [key for key in given if key in options]) != 1:
+            raise ValueError(f"a question has exactly one of {', '.join(options)}")
+        if stray := [key for key in given if key not in (*kinds, *options[kinds[0]])]:
+            raise ValueError(f"`{stray[0]}` does not go with `{kinds[0]}`")
+        if self.weights and not self.rows:
+            raise ValueError("`weights` names a column of `rows`; the fitted rows have their own")
+        return self
+
+
+class Wording(Keys):
+    name: Label | None = None
+    unit: Label | None = None
+
+
+def _as_wording(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
 class Spec(Keys):
     table_keys: ClassVar[tuple[str, ...]] = ("data",)
 
@@ -211,6 +266,11 @@ class Spec(Keys):
         default={}, description="For single terms or coefficients, in your own units."
     )
     sampler: SamplerSpec = Field(default_factory=SamplerSpec)
+    questions: dict[Label, Question] = Field(default={}, description="To answer, by name.")
+    labels: dict[
+        Label,
+        Annotated[Wording, BeforeValidator(_as_wording, json_schema_input_type=Wording | str)],
+    ] = Field(default={}, description="For each column, its name and unit in reports and tables.")
 
     @property
     def learns_a_scale(self) -> bool:
@@ -239,7 +299,9 @@ class Spec(Keys):
 
     def files(self) -> list[str]:
         """Every file that the model reads, as typed."""
-        return [path for key in self.table_keys if isinstance(path := getattr(self, key), str)]
+        paths = [getattr(self, key) for key in self.table_keys]
+        paths += [question.rows for question in self.questions.values()]
+        return [path for path in paths if isinstance(path, str)]
 
 
 class FormulaSpec(Spec):

@@ -6,3 +6,6 @@ formula: high_cholesterol ~ age + sex
 sampling_weights: weight
 cluster: psu
 strata: stratum
+labels: {age: Age, sex: Sex}
+questions:
+  How common is it at each age?: {average: {}, by: age}

@@ -7,3 +7,5 @@ support:
 moments: {face: 4.5}
 n: 1000
 solver: iterative-scaling
+questions:
+  How often does it show a six?: {expect: face == 6}

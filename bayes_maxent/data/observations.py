@@ -53,7 +53,7 @@ def read_rows(
         rows.insert(0, outcome, reader.outcome(outcome))
     rows[COUNT] *= trials
     size = max(rows[COUNT].sum(), len(rows))
-    for name in rows.select_dtypes("category"):
+    for name in rows[variables_of(rows)].select_dtypes("category"):
         labels, stated = len(rows[name].cat.categories), rows[name].notna().to_numpy()
         if labels > max(4, size * stated.mean() / 2) and not reader.is_listed(name):
             problem = (

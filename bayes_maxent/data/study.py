@@ -1,14 +1,17 @@
 """How the rows were sampled: with which weights, and in which clusters and strata."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError
 from bayes_maxent.spec import Spec
+from bayes_maxent.terms.expressions import columns_of
 
 # Observations are a DataFrame in which this column says how often each row was seen.
 COUNT = "(count)"
@@ -16,11 +19,24 @@ COUNT = "(count)"
 WEIGHT, CLUSTER, STRATUM = "(sampling weight)", "(cluster)", "(stratum)"
 BOOKKEEPING = (COUNT, WEIGHT, CLUSTER, STRATUM)
 
+_KEPT = "(kept) "  # before the name of a column that only a question reads
 _SURVEY_ROWS, _SURVEY_WEIGHT = 100, 10
 
 
 def variables_of(rows: pd.DataFrame) -> list[str]:
-    return [name for name in rows if name not in BOOKKEEPING]
+    return [name for name in rows if name not in BOOKKEEPING and not name.startswith(_KEPT)]
+
+
+def unpacked(rows: pd.DataFrame) -> pd.DataFrame:
+    """With the columns that only questions read under their own names."""
+    kept = {name: name.removeprefix(_KEPT) for name in rows if name.startswith(_KEPT)}
+    return rows.rename(columns={name: own for name, own in kept.items() if own not in rows})
+
+
+def asked_columns(spec: Spec, table: Table) -> list[str]:
+    """Those of the table that the model's questions read."""
+    questions = (own for own in spec.questions.values() if not own.rows)
+    return [name for own in questions for name in columns_of(own) if table.has(name)]
 
 
 def read_counts(reader: Reader, name: str, otherwise: str = "") -> Array:
@@ -35,7 +51,7 @@ def read_counts(reader: Reader, name: str, otherwise: str = "") -> Array:
 
 
 def with_bookkeeping(rows: pd.DataFrame, reader: Reader, spec: Spec) -> pd.DataFrame:
-    columns: dict[str, Array | float] = {COUNT: _counts(reader, spec) if spec.weights else 1.0}
+    columns: dict[str, Any] = {COUNT: _counts(reader, spec) if spec.weights else 1.0}
     if name := spec.sampling_weights:
         columns[WEIGHT] = weights = reader.numbers(name)
         if (weights < 0).any():
@@ -44,6 +60,9 @@ def with_bookkeeping(rows: pd.DataFrame, reader: Reader, spec: Spec) -> pd.DataF
         if name:
             codes = replace(reader, missing=()).labels(name).codes  # 99 is a cluster like any other
             columns[key] = np.where(codes < 0, np.nan, codes)
+    for name in (name for name in asked_columns(spec, reader.table) if name not in rows):
+        labels = reader.labels(name)  # a gap in it leaves no row out of the fit
+        columns[_KEPT + name] = labels.add_categories("").fillna("")
     return rows.assign(**columns)
 
 

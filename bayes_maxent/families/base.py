@@ -14,6 +14,7 @@ from bayes_maxent.data.observations import individuals
 from bayes_maxent.data.study import COUNT, masses
 from bayes_maxent.data.tables import Sources, Table, TableLike
 from bayes_maxent.errors import InputError
+from bayes_maxent.families.distributions import Distributions
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.groups import Groups
 from bayes_maxent.families.predictors import Predictor
@@ -22,6 +23,7 @@ from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.grouped import Grouped
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.spec import Spec
+from bayes_maxent.terms.design import Design
 
 if TYPE_CHECKING:
     from bayes_maxent.data.geography import Locations
@@ -91,6 +93,7 @@ class Family(Frozen, ABC):
     spec: Spec
     rows: pd.DataFrame = Field(exclude=True)  # the observations, with their counts
     groups: Groups = Groups()
+    question_tables: dict[str, pd.DataFrame] = Field(default={}, exclude=True)
 
     @classmethod
     @abstractmethod
@@ -114,6 +117,17 @@ class Family(Frozen, ABC):
     def wiggles(self) -> list[str]:
         """The labels of the parameters that only shape a curve."""
         return [own.label for own in self.parameters if own.is_wiggle]
+
+    @property
+    def main_design(self) -> Design:
+        """That of the formula, if there is one."""
+        return Design()
+
+    def distributions(
+        self, estimates: Estimates, cuts: Sequence[float], by: list[str]
+    ) -> Distributions:
+        """What `expect` and `quantile` are of. A question's function may jump at the `cuts`."""
+        raise InputError(f"A {self.spec.model} model has no distribution. Ask for an `average`.")
 
     def grouped_likelihood(self) -> Grouped:
         """Of λ in the user's units, and the scaled effects."""
@@ -213,6 +227,11 @@ def template_of(
 def whole_data(family: Family) -> Simulator:
     """For every individual, in the order of the units."""
     return family.simulator(None, 10**15, np.random.default_rng(0))
+
+
+def refuse_by(by: list[str], instead: str) -> None:
+    if by:
+        raise InputError(f"This distribution cannot be split by {by[0]!r}. {instead}")
 
 
 def refuse_addition(family: Family, add: Addition | None) -> None:

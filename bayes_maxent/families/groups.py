@@ -25,6 +25,12 @@ from bayes_maxent.terms.groups import Grouping, GroupTerm, Within
 
 # Each row's own groups, fitted or new; a typical one, whose effects are 0; or a fresh one for each.
 type Whose = Literal["own", "typical", "population"]
+KINDS_OF_EFFECT: dict[Whose, str] = {
+    "population": "population-averaged",
+    "typical": "conditional",
+    "own": "group-specific",
+}
+FRESH_GROUP = "(fresh group)"  # a column that numbers them
 _NORMAL_DF = 1e6
 
 
@@ -57,7 +63,7 @@ class Groups(Frozen):
         groupings.sort(key=lambda grouping: -len(grouping.levels))
         groups = cls(groupings=groupings, classes=classes or [])
         mend = "Let fewer terms vary."
-        limits.require(len(groups._effects), limits.EFFECTS_OF_A_ROW, "group effects a row", mend)
+        limits.require(len(groups.effects), limits.EFFECTS_OF_A_ROW, "group effects a row", mend)
         limits.require(groups.count, limits.GROUP_EFFECTS, "group effects", mend)
         groups.prior(spec)
         return groups
@@ -80,7 +86,7 @@ class Groups(Frozen):
         return len(self.classes) or 1
 
     @cached_property
-    def _effects(self) -> list[tuple[Grouping, Parameter]]:
+    def effects(self) -> list[tuple[Grouping, Parameter]]:
         """Those that a row has."""
         return [
             (grouping, Parameter(name, grouping.name, k or None))
@@ -113,7 +119,7 @@ class Groups(Frozen):
         """The variance components."""
         found = []
         for i, j in zip(*self.covariances.places, strict=True):
-            a, b = self._effects[j][1], self._effects[i][1]
+            a, b = self.effects[j][1], self.effects[i][1]
             name = f"sd({a.name} | {a.term})" if i == j else f"cor({a.label}, {b.label} | {a.term})"
             found.append(Parameter(name, name, a.of_class if i == j else None))
         return found
@@ -158,7 +164,7 @@ class Groups(Frozen):
             f"{effect.label} | {grouping.name}[{level}]"
             for grouping, own in zip(self.groupings, self.covariances.columns, strict=True)
             for level in grouping.levels
-            for _, effect in self._effects[own]
+            for _, effect in self.effects[own]
         ]
 
     def levels_of(self, rows: pd.DataFrame) -> Array:
@@ -216,9 +222,8 @@ class Groups(Frozen):
         own, fitted = self.covariances, lams[:, lams.shape[1] - self.count :]
         roots = own.root(self.components_of(lams))
         if whose == "population":
-            return lambda part: (
-                (roots @ _even_normals(np.arange(len(rows))[part], len(own.parts)).T).T
-            )
+            numbers = rows[FRESH_GROUP].to_numpy()
+            return lambda part: (roots @ _even_normals(numbers[part], len(own.parts)).T).T
         levels = self.levels_of(rows)
         index, is_new = own.index(levels.clip(0)), (levels < 0).repeat(own.sizes, axis=1)
         # A new group's draws depend on its label alone, and not on the other rows.
@@ -270,7 +275,7 @@ class Groups(Frozen):
             ),
             "effect": np.concatenate(
                 [
-                    np.tile([e.label for _, e in self._effects[own]], len(g.levels))
+                    np.tile([e.label for _, e in self.effects[own]], len(g.levels))
                     for g, own in shares
                 ]
             ),

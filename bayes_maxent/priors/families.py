@@ -204,7 +204,9 @@ class StudentT(Fixed):
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         shape = (size, len(self.places))
-        spreads = np.sqrt(self.shape / rng.chisquare(self.shape, shape))[:, self.first[self.block]]
+        spreads = np.sqrt(self.shape / rng.chisquare(self.shape, shape).clip(1e-30))[
+            :, self.first[self.block]
+        ]
         return self.mean + self.scale * spreads * rng.standard_normal(shape)
 
     def pymc(self, mean: Any, scale: Any) -> Any:

@@ -1,5 +1,6 @@
 """The report on the draws of any model, with the sections that its tree allows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,14 +20,15 @@ _NEEDS = {
 
 def posterior_page(result: AnyPosterior, prob: float) -> dict[str, Any]:
     tests = [
-        attempt(check.__name__, partial(check, result, prob))
+        block
         for check, groups in _NEEDS.items()
         if all(map(result.has, groups))
+        for block in attempt(check.__name__, partial(check, result, prob))
     ]
     sections = [
         Section("Estimates", [_estimates(result, prob)]),
         Section("Sampling", sampling_blocks(result) if result.diagnostics else []),
-        Section("Checks", tests),
+        Section("Checks", [replace(own, finding="") if own.is_problem else own for own in tests]),
     ]
     return {
         "title": result.title,

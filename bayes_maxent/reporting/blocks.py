@@ -11,8 +11,9 @@ MOST_ROWS = 2500
 
 @dataclass(frozen=True)
 class Image:
-    source: str
+    figure: Any
     alt: str
+    subject: str  # tells it from the others of its part
     is_wide: bool = False
 
 
@@ -25,12 +26,26 @@ class Block:
     table: pd.DataFrame | None = None
     code: str = ""
     is_problem: bool = False
+    is_pictured: bool = False  # its main figure is on the first screen
+
+    def is_table_folded(self, is_secondary: bool) -> bool:
+        """A table `is_secondary` among the results, where a figure or sentence says enough."""
+        rows = 0 if self.table is None else len(self.table)
+        if is_secondary:
+            return bool(self.images) or self.is_pictured or rows > 3 or not self.finding
+        return rows > (12 if self.images else 25)
+
+    def is_wide(self, is_secondary: bool) -> bool:
+        columns = 0 if self.table is None else self.table.shape[1]
+        return len(self.images) > 1 or (columns > 6 and not is_secondary)
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     blocks: list[Block]
+    gist: str = ""  # with one, the section is folded
+    folds_tables: bool = False
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -62,13 +77,13 @@ def best_estimate(table: pd.DataFrame) -> str:
     )
 
 
-def with_interval(row: pd.Series, prob: float, factor: float = 1.0) -> str:
-    value = factor * row[best_estimate(row.to_frame().T)]
+def with_interval(row: pd.Series, prob: float, unit: str = "") -> str:
+    value = row[best_estimate(row.to_frame().T)]
     if pd.isna(row["lower"]):
-        return number(value)
-    digits = digits_for(value, factor * (row["upper"] - row["lower"]))
-    low, high = (number(factor * row[end], digits) for end in ("lower", "upper"))
-    return f"{number(value, digits)} ({prob:.0%} interval {low} to {high})"
+        return number(value) + unit
+    digits = digits_for(value, row["upper"] - row["lower"])
+    low, high = (number(row[end], digits) for end in ("lower", "upper"))
+    return f"{number(value, digits)}{unit} ({prob:.0%} interval {low} to {high})"
 
 
 def readable(table: pd.DataFrame, prob: float) -> pd.DataFrame:
@@ -89,11 +104,27 @@ def readable(table: pd.DataFrame, prob: float) -> pd.DataFrame:
     )
 
 
-def cells(table: pd.DataFrame) -> list[list[str]]:
-    """Every cell as text."""
+def cells(table: pd.DataFrame, most: int = MOST_ROWS, aligned: bool = False) -> list[list[str]]:
+    """Every cell as text. If `aligned`, a row's numbers all end at the digit that matters."""
     ends = [name for name in table.columns if name.endswith("%")][:2]
     rows = []
-    for row in table.head(MOST_ROWS).to_dict("records"):
-        digits = digits_for(row[ends[-1]], row[ends[-1]] - row[ends[0]]) if len(ends) == 2 else 3
-        rows.append([number(value, digits) for value in row.values()])
+    for row in table.head(most).to_dict("records"):
+        width = row[ends[-1]] - row[ends[0]] if len(ends) == 2 else math.nan
+        digits = digits_for(row[ends[-1]], width) if len(ends) == 2 else 3
+        # What is this far below the interval's width is rounding error.
+        values = [
+            0.0 if isinstance(v, float) and abs(v) < 1e-7 * width else v for v in row.values()
+        ]
+        is_plain = (
+            aligned and 1e-6 < width < 1e6 and row[ends[-1]] < 1e3 * abs(row[ends[0]] or 1e99)
+        )
+        places = max(0, 1 - math.floor(math.log10(width / 2))) if is_plain else None
+        rows.append(
+            [
+                f"{value:z,.{places}f}".replace("-", "−")
+                if places is not None and isinstance(value, float) and math.isfinite(value)
+                else number(value, digits)
+                for value in values
+            ]
+        )
     return rows

@@ -22,6 +22,7 @@ PANEL = (4.3, 2.9)
 _STYLE: Any = {
     "text.parse_math": False,  # a label such as $5_$10 is text
     "svg.fonttype": "none",  # the browser sets the text, in any script
+    "pdf.fonttype": 42,  # as journals ask
     "svg.hashsalt": "bayes-maxent",
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -79,13 +80,14 @@ def log_axis(axis: Any) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def image(figure: Any, alt: str, is_wide: bool = False) -> Image:
+def source(image: Image) -> str:
+    """For a page."""
+    figure = image.figure
     for axes in figure.axes:
         for artist in (*axes.lines, *axes.collections):
             points = artist.get_xdata() if artist in axes.lines else artist.get_offsets()
             artist.set_rasterized(artist.get_rasterized() or len(points) > 500)
     contents = io.BytesIO()
-    figure.savefig(contents, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
-    return Image(
-        f"data:image/svg+xml;base64,{base64.b64encode(contents.getvalue()).decode()}", alt, is_wide
-    )
+    with style():
+        figure.savefig(contents, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(contents.getvalue()).decode()}"

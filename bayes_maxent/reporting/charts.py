@@ -1,6 +1,8 @@
 """Plots of summary tables, whose columns are those of `Estimates.summarize`."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,6 @@ from bayes_maxent.reporting.canvas import (
     ORANGE,
     PALETTE,
     RED,
-    image,
     legend,
     log_axis,
     panel,
@@ -37,7 +38,9 @@ def intervals(
 ) -> Image:
     """A forest plot: the posterior's interval, with ML and MAP beside it."""
     table, labels = table.head(MOST_INTERVALS), list(labels)[:MOST_INTERVALS]
-    axes, y = panel(axis, "", (5.2, 1.1 + 0.27 * len(table))), np.arange(len(table))
+    labels = [textwrap.fill(short(label, 68), 36) for label in labels]
+    line = 0.36 if any("\n" in label for label in labels) else 0.28
+    axes, y = panel(axis, "", (5.4, 1.15 + line * len(table))), np.arange(len(table))
     if reference is not None:
         axes.axvline(reference, color=GREY, lw=0.8)
     if log:
@@ -48,12 +51,14 @@ def intervals(
     for name, marker, color, shift in (("ml", "x", ORANGE, -0.24), ("map", "+", GREEN, 0.24)):
         if name in table and table[name].notna().any():
             axes.plot(table[name], y + shift, marker, color=color, ms=5, gid=name.upper())
-    axes.set_yticks(y, [short(label, 32) for label in labels])
+    axes.set_yticks(y, labels)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
     axes.set_ylim(len(table) - 0.4, -0.6)
     if log:
         log_axis(axes.xaxis)
     legend(axes)
-    return image(axes.figure, f"Intervals: {axis}", is_wide=True)
+    return Image(axes.figure, f"Intervals: {axis}", axis, is_wide=True)
 
 
 def caterpillar(table: pd.DataFrame, grouping: str, effect: str) -> Image:
@@ -79,7 +84,12 @@ def caterpillar(table: pd.DataFrame, grouping: str, effect: str) -> Image:
         alpha=0.6,
     )
     axes.plot(ranks + 1, table[best_estimate(table)], "o", color=BLUE, ms=1 + width, mew=0)
-    return image(axes.figure, f"A caterpillar plot of {effect} by {grouping}", is_wide=True)
+    return Image(
+        axes.figure,
+        f"A caterpillar plot of {effect} by {grouping}",
+        f"{effect}, by {grouping}",
+        True,
+    )
 
 
 def curves(
@@ -105,7 +115,7 @@ def curves(
         tops = [t[[best_estimate(t), "observed"]].max(axis=None) for t in series.values()]
         axes.set_ylim(top=min(axes.get_ylim()[1], 2 * max(tops)))
     legend(axes)
-    return image(axes.figure, f"{y} against {x}")
+    return Image(axes.figure, f"{y} against {x}", x)
 
 
 def _curve(axes: Any, table: pd.DataFrame, color: str, name: str | None, _: float) -> None:
@@ -175,6 +185,30 @@ def _points(axes: Any, table: pd.DataFrame, color: str, name: str | None, shift:
         axes.set_xlim(-0.6, len(table) - 0.4)
 
 
+def surface(heights: pd.DataFrame, label: str) -> Image:
+    """The columns run along x, and the rows along y."""
+    axes = panel(heights.columns.name, heights.index.name, (4.9, 3.7))
+    places = []
+    for axis, values in ((axes.xaxis, heights.columns), (axes.yaxis, heights.index)):
+        places.append(
+            values.to_numpy(float) if values.dtype.kind in "iuf" else np.arange(len(values))
+        )
+        if values.dtype.kind not in "iuf":
+            axis.set_ticks(
+                places[-1][:: -(-len(values) // 15)],
+                [short(v, 14) for v in values[:: -(-len(values) // 15)]],
+            )
+    is_smooth = min(heights.shape) > 30
+    draw = axes.contourf if is_smooth else partial(axes.pcolormesh, shading="nearest")
+    options = {"levels": 10} if is_smooth else {}
+    axes.figure.colorbar(
+        draw(*places, heights.to_numpy(), cmap="Blues", vmin=0, **options), label=label
+    )
+    return Image(
+        axes.figure, f"The joint {label} of {heights.columns.name} and {heights.index.name}", label
+    )
+
+
 def agreement(
     x: pd.Series, y: pd.Series, bounds: pd.DataFrame, labels: tuple[str, str], title: str
 ) -> Image:
@@ -192,7 +226,7 @@ def agreement(
     )
     axes.plot(x, y, "o", color=BLUE, ms=4 if len(x) < 30 else 2)
     axes.set_title(short(title, 50))
-    return image(axes.figure, f"{title}: {labels[1]} against {labels[0]}")
+    return Image(axes.figure, f"{title}: {labels[1]} against {labels[0]}", title)
 
 
 def lines(
@@ -213,7 +247,7 @@ def lines(
     for axis in (axes.xaxis, axes.yaxis)[: 1 + log_y]:
         log_axis(axis)
     legend(axes)
-    return image(axes.figure, f"{y} against {x}")
+    return Image(axes.figure, f"{y} against {x}", x)
 
 
 def scatter(x: Any, y: Any, labels: tuple[str, str], levels: Mapping[str, float]) -> Image:
@@ -223,7 +257,7 @@ def scatter(x: Any, y: Any, labels: tuple[str, str], levels: Mapping[str, float]
     for name, level in levels.items():
         axes.axhline(level, color=RED, lw=0.9, ls="--", gid=name)
     legend(axes)
-    return image(axes.figure, f"{labels[1]} against {labels[0]}")
+    return Image(axes.figure, f"{labels[1]} against {labels[0]}", labels[1])
 
 
 def predictive(table: pd.DataFrame, source: str) -> Image:
@@ -240,7 +274,7 @@ def predictive(table: pd.DataFrame, source: str) -> Image:
         ylim=(len(table) - 0.4, -0.6),
         xlabel=f"share of {source} replicates\nabove the observed value",
     )
-    return image(axes.figure, f"The {source} predictive check", is_wide=True)
+    return Image(axes.figure, f"The {source} predictive check", source, is_wide=True)
 
 
 def matrix(values: pd.DataFrame, label: str, is_signed: bool) -> Image:
@@ -254,7 +288,7 @@ def matrix(values: pd.DataFrame, label: str, is_signed: bool) -> Image:
     names = [short(name, 14) for name in values.index[shown]]
     axes.set_xticks(shown, names, rotation=90, fontsize=7)
     axes.set_yticks(shown, names, fontsize=7)
-    return image(axes.figure, f"A matrix of {label}")
+    return Image(axes.figure, f"A matrix of {label}", label)
 
 
 def network(weights: pd.DataFrame) -> Image:
@@ -287,7 +321,7 @@ def network(weights: pd.DataFrame) -> Image:
         )
     axes.set(xlim=(-1.65, 1.65), ylim=(-1.65, 1.65), aspect="equal")
     axes.axis("off")
-    return image(axes.figure, "The network of couplings whose sign is clear")
+    return Image(axes.figure, "The network of couplings whose sign is clear", "network")
 
 
 def _nearest_sites(points: Array) -> tuple[Array, tuple[float, ...]]:
@@ -326,4 +360,4 @@ def site_map(
         legend(axes)
     axes.set_aspect("equal")
     axes.locator_params(nbins=4)
-    return image(axes.figure, f"A map of {label}")
+    return Image(axes.figure, f"A map of {label}", label)

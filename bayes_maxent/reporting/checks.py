@@ -9,6 +9,7 @@ from bayes_maxent.errors import counted, listing
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, number, readable, with_interval
 from bayes_maxent.reporting.findings import Presenter
+from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.any_posterior import AnyPosterior
 from bayes_maxent.results.fit import Fit
 
@@ -53,17 +54,10 @@ def prior_predictive(fit: Fit | AnyPosterior, prob: float) -> Block:
         f"{counted(len(table), 'statistic')}."
     )
     reading = (
-        "The same statistics, in data simulated from the prior alone. A weak prior spreads far "
-        "beyond the data and may favour extremes; that matters only if the posterior is "
-        "sensitive to it."
+        "Data simulated from the prior alone, in the data's own units. Is their range what you "
+        "would have thought plausible?"
     )
-    return Block(
-        "Prior predictive check",
-        finding,
-        reading,
-        [charts.predictive(table, "prior")],
-        _replicates(table, prob),
-    )
+    return Block("Prior predictive check", finding, reading, table=_replicates(table, prob))
 
 
 def _replicates(table: pd.DataFrame, prob: float) -> pd.DataFrame:
@@ -102,7 +96,10 @@ def cross_validation(fit: Fit | AnyPosterior, prob: float) -> Block:
         if len(k)
         else []
     )
-    return Block("Cross-validation", finding, reading, images, is_problem=loo.unreliable > 0)
+    if loo.unreliable:
+        warning = f"The fit is swayed strongly by {counted(loo.unreliable, unit)}."
+        return Block("Cross-validation", warning, f"{finding} {reading}", images, is_problem=True)
+    return Block("Cross-validation", finding, reading, images)
 
 
 def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
@@ -112,10 +109,11 @@ def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
     swayed = table.sort_values("sensitivity", ascending=False).query(f"sensitivity > {SENSITIVE}")[
         "parameter"
     ]
+    swayed = Words(fit.family).briefly(list(swayed)) if isinstance(fit, Fit) else swayed
     finding = "No parameter is sensitive to the prior."
     if len(swayed):
         finding = (
-            f"The prior affects {listing(swayed, 4)}. Refit with another prior scale, and see "
+            f"The prior affects {listing(swayed, 3)}. Refit with another prior scale, and see "
             "whether your conclusions hold."
         )
     reading = (
@@ -128,7 +126,10 @@ def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
         ("parameter number", "sensitivity"),
         {"threshold": SENSITIVE},
     )
-    return Block("Sensitivity to the prior", finding, reading, [plot], is_problem=len(swayed) > 0)
+    # A species model's prior is its regularization, which is meant to matter.
+    is_meant = isinstance(fit, Fit) and fit.spec.model == "presence"
+    is_problem = len(swayed) > 0 and not is_meant
+    return Block("Sensitivity to the prior", finding, reading, [plot], is_problem=is_problem)
 
 
 def calibration(table: pd.DataFrame, prob: float) -> Block:
@@ -158,17 +159,19 @@ def calibration(table: pd.DataFrame, prob: float) -> Block:
 
 
 def balance(table: pd.DataFrame, prob: float) -> Block:
-    point = next((name for name in ("ml", "map") if table[name].notna().any()), None)
-    finding = (
-        f"The largest residual at the {point.upper()} fit is {number(table[point].abs().max(), 2)}."
-        if point
-        else ""
-    )
+    point = "map" if table["map"].notna().any() else "ml"
+    largest = table[point].abs().max()
+    finding = f"The largest residual at the {point.upper()} fit is {number(round(largest, 9), 2)}."
     reading = (
         "Observed minus fitted feature sums, divided by n. Maximum likelihood makes every "
         "residual zero; the prior moves the MAP's a little."
     )
-    return Block("Balance equations", finding, reading, table=readable(table, prob))
+    return Block(
+        "Balance equations",
+        finding * bool(pd.notna(largest)),
+        reading,
+        table=readable(table.round(12), prob),
+    )
 
 
 def expectations(table: pd.DataFrame, prob: float) -> Block:

@@ -9,7 +9,7 @@ from bayes_maxent.checks.calibration import RANKS, Calibration
 from bayes_maxent.checks.study import FITS, Study
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, Image, Section, number
-from bayes_maxent.reporting.canvas import BLUE, GREY, image, panel, short
+from bayes_maxent.reporting.canvas import BLUE, GREY, panel, short
 
 _BINS = 10
 
@@ -61,7 +61,7 @@ def _rank_histogram(ranks: Any, name: str) -> Image:
     axes = panel(f"rank of the true {short(name)}", "replications")
     axes.axhspan(*binom.interval(0.99, len(ranks), 1 / _BINS), color=GREY, alpha=0.25, lw=0)
     axes.hist(ranks, np.linspace(0, RANKS, _BINS + 1), color=BLUE, rwidth=0.85)
-    return image(axes.figure, f"Ranks of {name}")
+    return Image(axes.figure, f"Ranks of {name}", name)
 
 
 def study_page(study: Study) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_maxent.errors import counted
 from bayes_maxent.reporting import charts, groups
+from bayes_maxent.reporting.answers import answers
 from bayes_maxent.reporting.blocks import Block, best_estimate, number, readable, with_interval
 
 type Presenter = Callable[[pd.DataFrame, float], Block]
@@ -60,6 +61,20 @@ def distribution(table: pd.DataFrame, prob: float) -> Block:
         + (f"; bands and bars are {prob:.0%} intervals." if best == "mean" else "."),
         images,
         readable(table.drop(columns="kind"), prob) if is_short else None,
+    )
+
+
+def joint_distribution(table: pd.DataFrame, prob: float) -> Block:
+    best, (first, second, kind) = best_estimate(table), table.iloc[0][["first", "second", "kind"]]
+    heights = table.pivot(index="second_value", columns="first_value", values=best).fillna(0)
+    top = table.loc[table[best].idxmax()]
+    finding = (
+        f"The joint {kind} is highest {'near' if kind == 'density' else 'at'} {first} = "
+        f"{number(top['first_value'])} and {second} = {number(top['second_value'])}."
+    )
+    image = charts.surface(heights.rename_axis(index=second, columns=first), kind)
+    return Block(
+        "The joint distribution", finding, f"The fitted {kind}; darker is likelier.", [image]
     )
 
 
@@ -125,21 +140,19 @@ def step_effects(table: pd.DataFrame, prob: float) -> Block:
     largest = points[best_estimate(table)].abs().sort_values(ascending=False).index
     leading = points.loc[largest].drop_duplicates("variable").head(3)
     shown = _strongest(points)
-    labels = [f"{v} ({c})" for v, c in zip(shown["variable"], shown["change"], strict=True)]
+    labels = [f"{v}: {c}" for v, c in zip(shown["variable"], shown["change"], strict=True)]
     if table["response"].nunique() > 1:
         labels = [
             f"{r.split(' = ', 1)[1][:-1]}: {label}"
             for r, label in zip(shown["response"], labels, strict=True)
         ]
     reading = (
-        "The change in the predicted probability when every row's variable takes the stated step, "
-        "averaged over the rows, for up to 12 of the most influential variables. Each step is a "
-        "round number near the variable's SD. These are associations, not causes."
-    ) + _BOTH_EFFECTS * has_groups
+        "How the predicted probability differs when every row takes the stated step, on average"
+        f"{' over the population of groups' * has_groups}. These are associations, not causes."
+    )
     return Block(
         "Effects of a step",
-        "Averaged over the population of groups: " * has_groups
-        + " ".join(_step_sentence(row, prob) for _, row in leading.iterrows()),
+        " ".join(_step_sentence(row, prob) for _, row in leading.iterrows()),
         reading,
         [charts.intervals(shown, labels, "change in probability (percentage points)")],
         readable(table, prob),
@@ -148,20 +161,20 @@ def step_effects(table: pd.DataFrame, prob: float) -> Block:
 
 def _step_sentence(row: pd.Series, prob: float) -> str:
     variable, response, change = row["variable"], row["response"], row["change"]
-    size = f"{with_interval(row, prob)} percentage points"
+    size = with_interval(row, prob, " percentage points")
     if " against " in change:
-        return f"Having {variable} = {change} goes with a change in {response} of {size}."
+        return f"For {variable} {change}, {response} differs by {size}."
     turns = row[["peak", "trough"]].dropna().sort_values()
     if turns.empty:
-        return f"Raising {variable} by {change[1:]} goes with a change in {response} of {size}."
+        return f"With {change[1:]} more of {variable}, {response} differs by {size}."
     course = ", then ".join(
         f"{'rises' if kind == 'peak' else 'falls'} until about {number(place)}"
         for kind, place in turns.items()
     )
     return (
         f"Along {variable}, {response} {course} and then "
-        f"{'falls' if turns.index[-1] == 'peak' else 'rises'}, so no one slope describes it. "
-        f"Raising every row's {variable} by {change[1:]} changes it by {size} on average."
+        f"{'falls' if turns.index[-1] == 'peak' else 'rises'}; on average, {change[1:]} more "
+        f"changes it by {size}."
     )
 
 
@@ -197,8 +210,8 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
     logs = np.log(alone.loc[:, "ml":"upper"].clip(1e-300, 1e300))
     shown, top = alone.loc[_strongest(logs).index], alone.loc[_clarity(logs).idxmax()]
     finding = (
-        f"Most clearly{' and within a group' * has_groups}, one unit of {top['feature']} "
-        f"multiplies the odds by {with_interval(top, prob)}."
+        f"The clearest {'conditional ' * has_groups}odds ratio is {with_interval(top, prob)}, for "
+        f"{top['feature']}."
     )
     if alone["lower"].notna().any():
         clear = ((alone["lower"] > 1) | (alone["upper"] < 1)).sum()
@@ -272,7 +285,7 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
                 is_signed=False,
             )
         )
-        images.append(charts.network(square(table[best].where(positive | negative)).fillna(0)))
+        images.insert(0, charts.network(square(table[best].where(positive | negative)).fillna(0)))
     ordered = table.loc[table[best].abs().nlargest(200).index].drop(columns="threshold")
     ordered = ordered.rename(
         columns={"p_positive": "P(J > 0)", "p_exceeds": f"P(|J| > {table['threshold'].iloc[0]:g})"}
@@ -280,7 +293,7 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
     reading = (
         "A positive coupling (blue) makes two variables agree, all others held fixed; a negative "
         f"one is red. The network draws those whose sign has probability above {_CLEAR:.1%}, "
-        "thicker when stronger. The table lists up to 200 of the strongest."
+        "thicker when stronger."
     )
     return Block("Couplings", finding, reading, images, readable(ordered, prob))
 
@@ -324,8 +337,8 @@ def suitability(table: pd.DataFrame, prob: float) -> Block:
     return Block(
         "Maps",
         finding,
-        "Suitability at the nearest training site, and how uncertain it is. Trust the first map "
-        "least where the second is dark.",
+        "Suitability at the nearest training site. Trust it least where the map of the interval's "
+        "width is dark.",
         images,
     )
 
@@ -370,6 +383,8 @@ def validation(table: pd.DataFrame, prob: float) -> Block:
 PRESENTERS: dict[str, Presenter] = {
     presenter.__name__: presenter
     for presenter in (
+        answers,
+        joint_distribution,
         distribution,
         entropy,
         moments,

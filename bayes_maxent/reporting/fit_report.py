@@ -1,70 +1,112 @@
-"""The sections of a fit's report."""
+"""A fit's report: the first screen, the results, and a reviewer's detail folded below."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from bayes_maxent.errors import InputError, listing
+from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.inference.verdict import Diagnostics
-from bayes_maxent.model_file import to_yaml
-from bayes_maxent.reporting import charts, checks, findings
-from bayes_maxent.reporting.blocks import Block, Section, number, readable
+from bayes_maxent.reporting import answers, checks, findings, method
+from bayes_maxent.reporting.blocks import Block, Section
 from bayes_maxent.reporting.sampling import sampling_blocks
+from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.fit import Fit
-from bayes_maxent.results.record import CONDITIONAL_MAP
 
-_APART = 0.5  # posterior SDs
+type Builder = Callable[[], list[Block]]
+_MOST_FINDINGS = 4
+_GENERAL_CHECKS = (checks.posterior_predictive, checks.prior_predictive, checks.cross_validation)
+
+
+def builders(fit: Fit, prob: float) -> dict[str, Builder]:
+    """For each part of the report, by name."""
+    presenters, words = findings.PRESENTERS | checks.PRESENTERS, Words(fit.family)
+    if unshown := set(fit.quantities) - set(presenters):
+        raise NotImplementedError(f"No presenter shows {listing(unshown)}.")
+
+    def present(name: str) -> Block | None:
+        table = words.table((fit if name == "answers" else fit.robust).quantity(name, prob))
+        return presenters[name](table, prob) if len(table) else None
+
+    parts: dict[str, Callable[[], Block | None]] = {n: partial(present, n) for n in fit.quantities}
+    parts["parameters"] = partial(method.parameters, fit, prob)
+    if fit.diagnostics:
+        for check in (*_GENERAL_CHECKS * bool(len(fit.family.rows)), checks.sensitivity):
+            # The default prior is meant to allow anything, so its own data would tell nothing.
+            if check is not checks.prior_predictive or fit.has_stated_prior:
+                parts[check.__name__] = partial(check, fit, prob)
+    found: dict[str, Builder] = {name: partial(attempt, name, own) for name, own in parts.items()}
+    return found | ({"sampling": partial(sampling_blocks, fit)} if fit.diagnostics else {})
 
 
 def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
-    if unshown := set(fit.quantities) - {*findings.PRESENTERS, *checks.PRESENTERS}:
-        raise NotImplementedError(f"No presenter shows {listing(unshown)}.")
+    parts = {name: build() for name, build in builders(fit, prob).items()}
+    estimates, sampling = parts.pop("parameters"), parts.pop("sampling", [])
+    in_full = parts.pop("answers", [])
+    results = [block for name in parts if name in findings.PRESENTERS for block in parts[name]]
+    tests = [block for name in parts if name not in findings.PRESENTERS for block in parts[name]]
+    cautions = [block for block in tests if block.is_problem]
+    cards = []
+    if in_full and in_full[0].table is not None:
+        cards = answers.cards(Words(fit.family).table(fit.quantity("answers", prob)), prob)
 
-    def present(presenters: dict[str, findings.Presenter]) -> list[Block]:
-        def block(name: str) -> Block:
-            return presenters[name](fit.robust.quantity(name, prob), prob)
+    # What stands on the first screen is not said again below.
+    picture = next((block for block in results + estimates if block.images), None)
+    leading = [block for block in results if block.finding][: 0 if cards else 2]
+    sentences = [own for block in leading for own in _sentences(block.finding)]
+    leading = leading[: 1 + (len(sentences) <= _MOST_FINDINGS)]
 
-        return [
-            attempt(name, partial(block, name)) for name in fit.quantities if name in presenters
-        ]
+    def rest(block: Block) -> Block:
+        is_said = any(block is own for own in leading + cautions)
+        shown = replace(block, images=block.images[1:], reading="", is_pictured=True)
+        return replace(shown if block is picture else block, finding=block.finding * (not is_said))
 
-    results, tests = present(findings.PRESENTERS), present(checks.PRESENTERS)
+    results, estimates, tests = (list(map(rest, own)) for own in (results, estimates, tests))
+    main = [block for block in results if block.finding or block.images]
+    tables = [block for block in results if not (block.finding or block.images)] + estimates
     sections = [
-        Section("Results", results),
-        Section("ML, MAP and posterior", [_estimates(fit, prob)]),
+        Section("Results", main + in_full, folds_tables=True),
+        Section("Tables", tables, "The parameters, with ML and the MAP beside the posterior"),
+        Section("Checks", tests, _of_checks(tests)),
+        Section("Sampling", sampling, "Traces, ranks and effective sample sizes" * fit.ok),
+        Section("Method", method.method(fit), "The model, its prior, the data and the versions"),
     ]
-    if fit.diagnostics:
-        sections.append(Section("Sampling", sampling_blocks(fit)))
-        with_data = (checks.posterior_predictive, checks.prior_predictive, checks.cross_validation)
-        general = [*(with_data if len(fit.family.rows) else ()), checks.sensitivity]
-        tests = [attempt(check.__name__, partial(check, fit, prob)) for check in general] + tests
-    sections += [Section("Checks", tests), Section("Provenance", _provenance(fit))]
+    sentences = [own for block in leading for own in _sentences(block.finding)]
     return {
         "title": fit.spec.title or f"A {fit.spec.model} model",
-        "lead": fit.family.description(),
+        "lead": " ".join(
+            filter(None, [fit.description(), fit.spec.credit and f"Data: {fit.spec.credit}"])
+        ),
         **_verdict(fit),
-        "findings": [block.finding for block in results if block.finding][:2],
-        "cautions": [block for block in tests if block.is_problem],
-        "facts": {
-            "Model": fit.family.equation(),
-            "Prior": fit.record.prior
-            or "None: without a sample size there is only the maxent solution.",
-            "Data": fit.spec.credit,
-        },
-        "remarks": fit.remarks(),
+        "answers": cards,
+        "interval": f"{prob:.0%}" * bool(fit.diagnostics),
+        "findings": sentences,
+        "headline": answers.headline(cards[0]) if cards else " ".join(sentences[:1]),
+        "picture": picture,
+        "cautions": cautions,
+        "remarks": method.cautions(fit),
         "sections": [section for section in sections if section.blocks],
     }
 
 
-def attempt(name: str, build: Callable[[], Block]) -> Block:
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z])", text)
+
+
+def _of_checks(tests: list[Block]) -> str:
+    flagged = sum(block.is_problem for block in tests)
+    return (
+        f"Does the model suit the data? {counted(len(tests), 'check')}, {flagged or 'none'} flagged"
+    )
+
+
+def attempt(name: str, build: Callable[[], Block | None]) -> list[Block]:
     """A part that cannot be computed says why, and the rest of the report stands."""
     try:
-        return build()
+        return [block] if (block := build()) else []
     except InputError as error:
-        return Block(name.replace("_", " ").capitalize(), reading=f"Not available. {error}")
+        return [Block(name.replace("_", " ").capitalize(), reading=f"Not available. {error}")]
 
 
 def verdict_of(diagnostics: Diagnostics | None, otherwise: str) -> dict[str, Any]:
@@ -86,69 +128,3 @@ def _verdict(fit: Fit) -> dict[str, Any]:
         box["verdict"] += " The findings and results below have robust intervals."
         box["status"] = "neutral" if fit.ok else "failed"
     return box
-
-
-def _estimates(fit: Fit, prob: float) -> Block:
-    summary = fit.summary(prob).drop(index=fit.family.wiggles)
-    table = summary.loc[:, "ml":"r_hat"].drop(columns="r_hat")
-    reading = (
-        "ML uses the data alone, the MAP is the peak once the prior is added, and the posterior "
-        "mean averages over all plausible values."
-    )
-    reading += f" {CONDITIONAL_MAP}." * (CONDITIONAL_MAP in fit.notices)
-    reading += " A curve's wiggles are not listed." * bool(fit.family.wiggles)
-    images, finding = [], ""
-    if fit.diagnostics:
-        gaps = table[["ml", "map"]].sub(table["mean"], axis=0).div(table["sd"], axis=0)
-        table = table.assign(
-            **{"ML gap (SD)": gaps["ml"].round(2), "MAP gap (SD)": gaps["map"].round(2)}
-        )
-        widest = gaps.abs().max(axis=1).dropna().sort_values(ascending=False)
-        if len(widest) and widest.iloc[0] > _APART:
-            apart = [f"{name} ({number(gap, 2)})" for name, gap in widest[widest > _APART].items()]
-            finding = (
-                f"A point estimate is more than {_APART} posterior SDs from the posterior mean "
-                f"for {listing(apart, 4)}. There the prior or a skewed posterior matters, so "
-                "quote the interval."
-            )
-        elif len(widest):
-            finding = (
-                f"The estimates agree: none is more than {number(widest.iloc[0], 2)} posterior "
-                "SDs from the posterior mean."
-            )
-        quoted = fit.robust.summary(prob).loc[summary.index]
-        scaled = quoted[["ml", "map", "mean", "lower", "upper"]].div(quoted["sd"], axis=0)
-        shown = scaled.iloc[
-            np.sort(np.argsort(-scaled["mean"].abs().to_numpy())[: charts.MOST_INTERVALS])
-        ]
-        images = [charts.intervals(shown, shown.index, "λ, in posterior standard deviations")]
-        reading += (
-            " The plot divides each parameter by its posterior SD, so that all fit on one axis; "
-            "the table is in your units."
-        )
-        reading += f" It shows the {len(shown)} furthest from zero." * (len(shown) < len(scaled))
-    if not fit.ml.exists:
-        finding = f"{fit.remarks()[0]}. {finding}"
-    return Block(
-        "The parameters λ",
-        finding,
-        reading,
-        images,
-        readable(table.rename_axis("parameter").reset_index(), prob),
-    )
-
-
-def _provenance(fit: Fit) -> list[Block]:
-    facts = {
-        "data used (SHA-256)": fit.record.data_hash,
-        "seed": str(fit.spec.sampler.seed),
-        **fit.record.versions,
-    }
-    if fit.ml.log_likelihood is not None:
-        facts = {"maximum log-likelihood": f"{fit.ml.log_likelihood:.4f}"} | facts
-    prior = f"# The prior that this gave: {fit.record.prior}" if fit.record.prior else ""
-    table = pd.DataFrame(facts.items(), columns=["item", "value"])
-    return [
-        Block("Inputs and versions", table=table),
-        Block("The resolved model file", code=to_yaml(fit.spec) + prior),
-    ]

@@ -11,16 +11,10 @@ _MOST_PLOTS, _MOST_LISTED = 6, 200
 
 
 def variance_components(table: pd.DataFrame, prob: float) -> Block:
-    sds = table[table["component"].str.match(r"(.*:)?sd\(")]
-    sentences = []
-    for _, row in sds.head(3).iterrows():
-        k, _, rest = row["component"].partition("sd(")
-        effect, _, grouping = rest[:-1].rpartition(" | ")
-        what = "intercept" if effect == "Intercept" else f"coefficient of {effect}"
-        sentences.append(
-            f"Between groups of {grouping}, the {what}{f' for {k[:-1]}' * bool(k)} has an SD of "
-            f"{with_interval(row, prob)}."
-        )
+    sds = table[table["component"].str.startswith("SD of ")].head(3)
+    sentences = [
+        f"The {row['component']}, is {with_interval(row, prob)}." for _, row in sds.iterrows()
+    ]
     reading = (
         "About two groups in three lie within one SD of the population's coefficient. An SD cannot "
         "be negative, so its interval never includes zero: read its upper end."
@@ -53,8 +47,9 @@ def group_effects(table: pd.DataFrame, prob: float) -> Block:
         if own["lower"].notna().any():
             above, below = (own["lower"] > 0).sum(), (own["upper"] < 0).sum()
             sentences.append(
-                f"Of {counted(len(own), 'group')} of {grouping}, {above:,} are clearly above the "
-                f"population in {effect}, and {below:,} below."
+                f"In {effect}, {above:,} of {counted(len(own), 'group')} of {grouping} "
+                f"{'lies' if above == 1 else 'lie'} clearly above the population, "
+                f"and {below:,} below."
             )
     reading = (
         f"Each group's distance from the population's coefficient, with its {prob:.0%} interval. A "

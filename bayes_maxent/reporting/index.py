@@ -1,11 +1,15 @@
 """The page that lists every model of a project, and compares those that can be compared."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from html import unescape
 from pathlib import Path
 
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.reporting.blocks import Block, Section
 from bayes_maxent.reporting.html import write_page
+from bayes_maxent.reporting.method import cautions
 from bayes_maxent.results import storage
 from bayes_maxent.results.any_posterior import of_tree
 from bayes_maxent.results.comparison import compare, conclusion, obstacle
@@ -17,8 +21,11 @@ class Entry:
     name: str
     status: str
     label: str
-    text: list[str]
-    links: list[str]
+    finding: str
+    title: str = ""
+    remarks: Sequence[str] = ()
+    links: Sequence[str] = ()
+    picture: str = ""
 
 
 def write_index(names: list[str], path: Path) -> None:
@@ -29,19 +36,16 @@ def write_index(names: list[str], path: Path) -> None:
         try:
             fit = of_tree(storage.read(folder / "fit.nc"))
         except InputError:
-            entries.append(
-                Entry(name, "failed", "Could not be fitted", [_error(folder / "fit.log")], [])
-            )
+            entries.append(Entry(name, "failed", "Could not be fitted", _error(folder / "fit.log")))
             continue
         links = [
             file
             for file in ("report.html", "summary.csv", "calibration.html")
             if (folder / file).exists()
         ]
-        text = [fit.description(), *(f"{remark}." for remark in fit.remarks())]
-        if isinstance(fit, Fit):
-            text.insert(1, fit.family.equation())
-            text = [*{fit.spec.title or name} - {name}, *text]
+        finding, picture = _first_screen(folder / "report.html")
+        title = (fit.spec.title or "") if isinstance(fit, Fit) else fit.title
+        text = [f"{remark}." for remark in cautions(fit)] if isinstance(fit, Fit) else []
         status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
         if isinstance(fit, Fit) and fit.caveat:
             status, label = "neutral", "Quote the robust intervals"
@@ -49,7 +53,18 @@ def write_index(names: list[str], path: Path) -> None:
             status, label, text = "failed", "Failed its checks", [fit.verdict, *text]
         if "report.html" not in links:
             status, label, text = "failed", "No report", [*text, _error(folder / "report.log")]
-        entries.append(Entry(name, status, label, text, links))
+        entries.append(
+            Entry(
+                name,
+                status,
+                label,
+                finding or fit.description(),
+                title * (title != name),
+                text,
+                links,
+                picture,
+            )
+        )
         if isinstance(fit, Fit) and fit.diagnostics and len(fit.family.rows):
             fits[name] = fit
     failed = [entry.name for entry in entries if entry.status == "failed"]
@@ -66,6 +81,14 @@ def write_index(names: list[str], path: Path) -> None:
         "sections": [Section("Comparisons", comparisons)] if comparisons else [],
     }
     write_page(contents, path)
+
+
+def _first_screen(report: Path) -> tuple[str, str]:
+    """The finding and the picture that a report leads with, which are slow to compute again."""
+    page = report.read_text(encoding="utf-8") if report.exists() else ""
+    marks = 'name="description" content', 'id="picture" src'
+    finding, picture = (re.search(f'{mark}="(.*?)"', page, re.DOTALL) for mark in marks)
+    return unescape(finding[1]) if finding else "", picture[1] if picture else ""
 
 
 def _error(log: Path) -> str:

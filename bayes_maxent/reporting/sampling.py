@@ -14,12 +14,14 @@ from bayes_maxent.inference.importance import MAX_PARETO_K
 from bayes_maxent.inference.verdict import MAX_R_HAT, MIN_ESS
 from bayes_maxent.reporting import charts
 from bayes_maxent.reporting.blocks import Block, Image, number
-from bayes_maxent.reporting.canvas import BLUE, PANEL, RED, image, short
+from bayes_maxent.reporting.canvas import BLUE, PANEL, RED, short
+from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.any_posterior import AnyPosterior
 from bayes_maxent.results.fit import Fit
 
 _MOST_TRACED = 4
 _MOST_PAIRED = 4
+_SUBJECTS = {azp.plot_trace: "trace", azp.plot_rank: "ranks", azp.plot_ess_evolution: "ESS"}
 
 
 def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
@@ -34,7 +36,8 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
     )
     if found.method == "importance":
         return [_importance(fit)]
-    names = {f"x{j}": short(summary.index[j], 40) for j in worst}
+    words = Words(fit.family).parameters if isinstance(fit, Fit) else {}
+    names = {f"x{j}": short(words.get(summary.index[j], summary.index[j]), 48) for j in worst}
     tree, is_nuts = _tree(fit, worst), found.method == "nuts"
     facts = {
         "method": found.method,
@@ -56,7 +59,7 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
         ]
 
     blocks = [
-        Block("Diagnostics", fit.verdict, table=_facts(facts), is_problem=not found.ok),
+        Block("Diagnostics", table=_facts(facts)),
         Block(
             "Trace",
             reading="One colour a chain. They should overlap as a band of noise, with no trend."
@@ -138,7 +141,7 @@ def _importance(fit: Fit | AnyPosterior) -> Block:
         "The draws come from a normal approximation, and are resampled by their weights under "
         "the exact posterior. They are not chains, so they have no trace and no R-hat."
     )
-    return Block("Importance sampling", fit.verdict, reading, table=_facts(facts))
+    return Block("Importance sampling", "", reading, table=_facts(facts))
 
 
 def _tree(fit: Fit | AnyPosterior, columns: Any) -> xr.DataTree:
@@ -177,7 +180,7 @@ def _arviz(
     figure.axes[0].set(title=title, xlabel=x, ylabel=y)
     for line in figure.axes[0].lines:
         line.set(linewidth=0.5 if len(line.get_xdata()) > 500 else 1.1, alpha=0.8)
-    return image(figure, f"{y} against {x}, for {title}")
+    return Image(figure, f"{y} against {x}, for {title}", f"{_SUBJECTS[plot]} of {title}")
 
 
 def _energy(tree: xr.DataTree) -> Image:
@@ -186,7 +189,7 @@ def _energy(tree: xr.DataTree) -> Image:
     figure.axes[0].minorticks_off()
     figure.axes[0].set_yticks(tree["posterior"]["chain"].to_numpy())
     figure.axes[-1].set(xlabel="energy, less its mean", ylabel="density")
-    return image(figure, "Marginal and transition energy", is_wide=True)
+    return Image(figure, "Marginal and transition energy", "energy", is_wide=True)
 
 
 def _pairs(tree: xr.DataTree, names: dict[str, str]) -> Image:
@@ -215,4 +218,4 @@ def _pairs(tree: xr.DataTree, names: dict[str, str]) -> Image:
         axes.set_subplotspec(grid[row - 1, column])
         axes.set(xlabel=labels[column] * (row == size - 1), ylabel=labels[row] * (column == 0))
         axes.locator_params(nbins=2)
-    return image(figure, "Pairs of parameters, with divergences marked", is_wide=True)
+    return Image(figure, "Pairs of parameters, with divergences marked", "pairs", is_wide=True)

@@ -17,7 +17,7 @@ from bayes_maxent.inference.estimation import Modes
 from bayes_maxent.inference.existence import Divergence
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior
-from bayes_maxent.results.record import CONDITIONAL_MAP, MaximumLikelihood, Record
+from bayes_maxent.results.record import CONDITIONAL_MAP, OWN_PRIOR, MaximumLikelihood, Record
 
 _LIBRARIES = (
     *("bayes-maxent", "pymc", "pytensor", "nutpie", "arviz"),
@@ -49,7 +49,7 @@ def record_of(
     columns = (column for _, column in family.rows.items())
     hashes = dict(zip(family.rows, threaded(column_hash, columns), strict=True))
     identity = sorted(hashes.items()) if len(family.rows) else family.spec
-    prior = "your own, written in PyMC" if has_own_prior else modes.prior.description
+    prior = OWN_PRIOR if has_own_prior else modes.prior.description
     prior += f"; {family.groups.prior(family.spec)[1]}" * bool(family.groups)
     return Record(
         ml=ml,

@@ -3,9 +3,8 @@
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from bayes_maxent.checks.loo import Loo, loo
 from bayes_maxent.checks.predictive import predictive_check
 from bayes_maxent.checks.sensitivity import prior_sensitivity
 from bayes_maxent.checks.whole_groups import by_group
-from bayes_maxent.data.tables import TableLike
+from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, listing, require_options, suggestion
 from bayes_maxent.families.base import Family, Units
 from bayes_maxent.families.estimates import Estimates, interval, thinned
@@ -26,12 +25,29 @@ from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import PathLike
 from bayes_maxent.inference.draws import COMPONENTS, EFFECTS
 from bayes_maxent.inference.verdict import Diagnostics
-from bayes_maxent.results import simulation, storage
+from bayes_maxent.model_file import as_plain, parse_question
+from bayes_maxent.results import printing, simulation, storage
 from bayes_maxent.results.assembly import ROBUST, UNADJUSTED
 from bayes_maxent.results.individuals import individual_groups, log_likelihood_group
-from bayes_maxent.results.prediction import LayerFiles, features_of, predict_layers, predict_table
-from bayes_maxent.results.record import MADE_ROBUST, TOO_NARROW, MaximumLikelihood, Record
-from bayes_maxent.spec import Spec
+from bayes_maxent.results.prediction import (
+    LayerFiles,
+    features_of,
+    predict_draws,
+    predict_layers,
+    predict_table,
+)
+from bayes_maxent.results.questions.answers import answers, own_tables
+from bayes_maxent.results.record import (
+    MADE_ROBUST,
+    OWN_PRIOR,
+    TOO_NARROW,
+    MaximumLikelihood,
+    Record,
+)
+from bayes_maxent.spec import Question, Spec
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FEWEST_DRAWS = 20
 _DRAWS_OF_A_MAP = 400
@@ -63,6 +79,11 @@ class Fit:
     @property
     def notices(self) -> list[str]:
         return self.record.notices
+
+    @property
+    def has_stated_prior(self) -> bool:
+        is_own = (self.record.prior or "").startswith(OWN_PRIOR)
+        return is_own or self.spec.prior.is_stated or bool(self.spec.priors)
 
     @property
     def ok(self) -> bool:
@@ -227,7 +248,7 @@ class Fit:
 
     @property
     def quantities(self) -> list[str]:
-        return self.family.quantities()
+        return ["answers"] * bool(self.spec.questions) + self.family.quantities()
 
     def quantity(self, name: str, prob: float = 0.9, **options: Any) -> pd.DataFrame:
         """One of `quantities`, such as "odds_ratios" or "entropy", with intervals."""
@@ -235,10 +256,81 @@ class Fit:
             raise InputError(
                 f"This fit has no quantity {name!r}. {suggestion(name, self.quantities)}"
             )
-        compute = getattr(self.family, name)
+        compute = self._answers if name == "answers" else getattr(self.family, name)
         require_options(compute, options, f"The quantity {name!r}")
         with serial_blas():
             return compute(self.estimates(prob), **options)
+
+    def _answers(self, estimates: Estimates) -> pd.DataFrame:
+        return self._answered(self.spec.questions, own_tables(self.family), estimates.prob)
+
+    def _answered(
+        self, questions: dict[str, Question], tables: dict[str, Table], prob: float
+    ) -> pd.DataFrame:
+        note = "the interval is robust" * (self.robust is not self)
+        with serial_blas():
+            return answers(self.family, self.robust.estimates(prob), questions, tables, note)
+
+    def ask(
+        self, prob: float = 0.9, rows: TableLike | None = None, **question: Any
+    ) -> pd.DataFrame:
+        """One question, with its answer at ML, at the MAP and under the posterior.
+
+        Args:
+            prob: The probability of the interval.
+            rows: A table to average over, in place of the fitted rows.
+            **question: One of `parameters`, `contrast`, `average`, `elasticity`, `expect` and
+                `quantile`; and any of `scale`, `of`, `by`, `where`, `weights` and `effect`.
+        """
+        asked = parse_question(as_plain(question) | ({} if rows is None else {"rows": "(given)"}))
+        inputs = list(self.family.main_design.inputs)
+        tables = {} if rows is None else {"": read_table(rows, inputs)}
+        self._warn([])
+        return self._answered({"": asked}, tables, prob).drop(columns="question")
+
+    def predict_draws(
+        self, rows: TableLike, draws: int | None = None, **options: Any
+    ) -> xr.DataArray:
+        """What `predict` summarizes, by `chain`, `draw` and `row`. `draws` counts all chains'."""
+        if self.diagnostics is None:
+            raise InputError("This fit has no posterior, and so no draws.")
+        whole = self._whole()
+        kept = min(_stated_draws(draws, limits.DRAWN_VALUES) // len(whole) or 1, whole.shape[1])
+        whole = whole[:, np.linspace(0, whole.shape[1] - 1, kept).astype(int)]
+        estimates = Estimates(None, None, whole.reshape(-1, whole.shape[-1]))
+        require_options(self.family.predictor, options, f"A {self.spec.model} model")
+        with serial_blas():
+            predictor = self.family.predictor(estimates, **options)
+            chains = len(whole) if len(predictor.estimates.draws) == len(estimates.draws) else 1
+            drawn, notices = predict_draws(self.family, predictor, rows, chains)
+        self._warn(notices)
+        return drawn
+
+    @property
+    def plots(self) -> list[str]:
+        """The names of the report's figures."""
+        from bayes_maxent.reporting import figures
+
+        return figures.names(self)
+
+    def plot(self, name: str, prob: float = 0.9) -> "Figure":
+        """One of `plots`, as a matplotlib figure."""
+        from bayes_maxent.reporting import figures
+
+        self._warn([])
+        return figures.figure(self, name, prob)
+
+    def table(
+        self, name: str = "parameters", path: PathLike | None = None, prob: float = 0.9
+    ) -> pd.DataFrame:
+        """The parameters or a quantity, worded for a paper. `path` ends in .md, .tex or .xlsx."""
+        from bayes_maxent.reporting.paper import Paper
+
+        self._warn([])
+        paper = Paper.of(self, name, prob)
+        if path is not None:
+            paper.write(path, self.inputs)
+        return paper.text
 
     def predict(
         self,
@@ -278,15 +370,10 @@ class Fit:
     def _predictor(
         self, prob: float, draws: int | None, usual: int, options: dict[str, Any]
     ) -> Predictor:
-        if draws is not None and not (
-            isinstance(draws, int | np.integer) and draws >= _FEWEST_DRAWS
-        ):
-            raise InputError(
-                f"`draws` is how many posterior draws to use, at least {_FEWEST_DRAWS}, "
-                f"not {draws!r}."
-            )
         require_options(self.family.predictor, options, f"A {self.spec.model} model")
-        return self.family.predictor(self.estimates(prob).thinned(draws or usual), **options)
+        return self.family.predictor(
+            self.estimates(prob).thinned(_stated_draws(draws, usual)), **options
+        )
 
     def features(self, rows: TableLike) -> pd.DataFrame:
         """f(x) for new rows, as the PyMC model's `features` holds it for the fitted ones."""
@@ -363,38 +450,22 @@ class Fit:
     def description(self) -> str:
         return self.family.description()
 
-    def _heading(self) -> list[str]:
-        prior = [f"Prior: {self.record.prior}."] if self.record.prior else []
-        return [
-            self.verdict,
-            self.family.description(),
-            f"Model: {self.family.equation()}",
-            *prior,
-            *(f"{remark}." for remark in self.remarks()),
-        ]
-
-    def _shown(self, prob: float = 0.9) -> pd.DataFrame:
-        table = self.summary(prob).loc[:, "ml":"r_hat"].drop(columns="r_hat")
-        table = table.drop(index=self.family.wiggles)
-        ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
-        if "robust_sd" in table:
-            table = table.drop(columns=list(ends))
-            ends = {f"robust_{end}": f"robust {share}" for end, share in ends.items()}
-        return table.dropna(axis=1, how="all").rename(columns=ends)
-
     def text(self, prob: float = 0.9, most_rows: int | None = None) -> str:
-        table = self._shown(prob).to_string(float_format="{:.4g}".format, max_rows=most_rows)
-        return "\n".join([*self._heading(), "", table])
+        return printing.as_text(self, prob, most_rows)
 
     def __repr__(self) -> str:
         return self.text(most_rows=60)
 
     def _repr_html_(self) -> str:
-        verdict, *rest = map(escape, self._heading())
-        table = self._shown().to_html(float_format="{:.4g}".format, max_rows=60)
-        ignore = "tex2jax_ignore mathjax_ignore"  # a notebook would typeset labels such as $5_$10
-        heading = f"<p><strong>{verdict}</strong><br>{'<br>'.join(rest)}</p>"
-        return f'<div class="{ignore}">{heading}{table}</div>'
+        return printing.as_html(self)
+
+
+def _stated_draws(draws: int | None, usual: int) -> int:
+    if draws is not None and not (isinstance(draws, int | np.integer) and draws >= _FEWEST_DRAWS):
+        raise InputError(
+            f"`draws` is how many posterior draws to use, at least {_FEWEST_DRAWS}, not {draws!r}."
+        )
+    return draws or usual
 
 
 def load(path: PathLike) -> Fit:

@@ -6,13 +6,17 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayes_maxent import limits
 from bayes_maxent.data.headers import folded
 from bayes_maxent.data.observations import Faults, reader_of, without_faults
 from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Family, Mappable
+from bayes_maxent.families.density.base import OnSupport
 from bayes_maxent.families.predictors import Predictor, read_inputs
 from bayes_maxent.families.regression.base import Regression
 from bayes_maxent.files import PathLike
@@ -39,8 +43,8 @@ def _counted(reasons: Faults) -> Reasons:
 
 
 def features_of(family: Family, rows: TableLike) -> pd.DataFrame:
-    design = getattr(getattr(family, "support", family), "design", None)
-    if design is None:
+    design = family.support.design if isinstance(family, OnSupport) else family.main_design
+    if not design.names:
         raise InputError(f"A {family.spec.model} model has no table of features.")
     table = read_table(rows, list(design.inputs))
     if isinstance(family, Regression):
@@ -83,6 +87,28 @@ def predict_table(
         [table.frame.reset_index(drop=True), outputs.rename(columns=renamed)], axis=1
     )
     return joined.set_axis(table.frame.index), notices
+
+
+def predict_draws(
+    family: Family, predictor: Predictor, rows: TableLike, chains: int
+) -> tuple[xr.DataArray, list[str]]:
+    table, count = read_table(rows, predictor.inputs), len(predictor.estimates.draws)
+    size = len(table.frame) * (len(predictor.names) or 1) * count
+    limits.require(size, limits.DRAWN_VALUES, "draws × predictions", "Use fewer `draws` or rows.")
+    values, faults, doubts = predictor.draws(reader_of(table, family.spec))
+    index = table.frame.index if isinstance(rows, pd.DataFrame) else range(len(table.frame))
+    coords = {
+        "chain": range(chains),
+        "draw": range(count // chains),
+        "row": index.to_flat_index() if isinstance(index, pd.Index) else index,
+    }
+    values = np.moveaxis(values.reshape(*values.shape[:2], chains, -1), (2, 3), (0, 1))
+    if predictor.names:
+        coords["alternative" if predictor.copies > 1 else "class"] = predictor.names
+    drawn = xr.DataArray(
+        values if predictor.names else values[..., 0], coords, list(coords), "prediction"
+    )
+    return drawn, _notices(_counted(without_faults(faults, len(index))[1]), _counted(doubts), "row")
 
 
 def predict_layers(

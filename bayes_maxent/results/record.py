@@ -7,7 +7,17 @@ CONDITIONAL_MAP = (
     "The MAP is the mode given the prior's learned scale, which is set to its marginal estimate"
 )
 TOO_NARROW = "The data vary more than the model allows"
+OWN_PRIOR = "your own, written in PyMC"
 MADE_ROBUST = "Intervals are robust: they have the width that the data's spread shows"
+# How notices begin that only say how the estimates were found.
+_OF_METHOD = (
+    *(CONDITIONAL_MAP, "ML and MAP integrate", "ML is penalized", "ML was found by"),
+    *("This fit uses", "NUTS was run instead"),
+)
+
+
+def is_of_method(notice: str) -> bool:
+    return notice.startswith(_OF_METHOD)
 
 
 class MaximumLikelihood(Frozen):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
-from bayes_maxent.data.study import BOOKKEEPING
+from bayes_maxent.data.study import BOOKKEEPING, unpacked
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Family, Refinable
 from bayes_maxent.spec import squeezed
@@ -55,9 +55,8 @@ def simulate(
     if options.keys() - signature(family.simulator).parameters.keys():
         raise InputError("Only a fit with `generative: exact` can simulate features given a class.")
     simulator = family.simulator(n, _MOST_ROWS, rng, **options)
-    rows = simulator.as_typed(
-        simulator.draw(lam, rng).drop(columns=list(BOOKKEEPING), errors="ignore")
-    )
+    rows = simulator.draw(lam, rng)
+    rows = simulator.as_typed(unpacked(rows).drop(columns=list(BOOKKEEPING), errors="ignore"))
     for name in rows.select_dtypes(float):
         if (rows[name] % 1 == 0).all() and rows[name].abs().max() < 2**53:
             rows[name] = rows[name].astype(np.int64)

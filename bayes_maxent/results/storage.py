@@ -29,6 +29,9 @@ def to_tree(groups: dict[str, xr.Dataset], family: Family, record: Record) -> xr
     tables = {_ROWS: family.rows}
     if (states := getattr(getattr(family, "support", None), "states", None)) is not None:
         tables[_STATES] = states
+    for number, name in enumerate(family.spec.questions):
+        if name in family.question_tables:
+            tables[f"question_{number}"] = family.question_tables[name]
     fields = family.model_dump()
     saved = SavedFit(
         model=fields.pop("spec"),
@@ -55,6 +58,10 @@ def from_tree(tree: xr.DataTree, source: str) -> tuple[Family, Record]:
         spec, fields = parse_spec(saved.model), saved.learned.model_dump(exclude_none=False)
         if _STATES in tables:
             fields["support"]["states"] = tables[_STATES]
+        groups = {name: f"question_{number}" for number, name in enumerate(spec.questions)}
+        fields["question_tables"] = {
+            name: tables[own] for name, own in groups.items() if own in tables
+        }
         return family_of(spec)(spec=spec, rows=tables[_ROWS], **fields), saved.record
     except InputError:
         raise

@@ -1,7 +1,7 @@
 """What every kind of term provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Self
@@ -78,6 +78,14 @@ class Term(Frozen, ABC):
     @property
     @abstractmethod
     def usage(self) -> Usage: ...
+
+    def in_words(self, name: str, call: Callable[[str], str]) -> str:
+        """A feature for people, with each column as `call` names it."""
+        return name
+
+    def is_piece(self, name: str) -> bool:
+        """Whether a feature is one of a basis, and means nothing by itself."""
+        return False
 
     def curve_of(self, name: str) -> str:
         """The curve of which this feature is a wiggle, if it is one. Those are penalized."""

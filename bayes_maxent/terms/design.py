@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Kinds, kinds_of
-from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.terms import formulas
@@ -29,7 +29,7 @@ class Design(Frozen):
     def learn(cls, formula: str, rows: pd.DataFrame, cancelling: Collection[str] = ()) -> Self:
         """An effect of the `cancelling` columns alone cancels from the model, as in a choice."""
         used = formulas.usage(formula)
-        _check_kinds(used, rows)
+        check_kinds(used, rows)
         context = Context(rows, cancelling)
         terms = [formulas.kind_of(own).learn(own, context) for own in formulas.terms_of(formula)]
         names = [name for term in terms if term.is_estimated for name in term.names]
@@ -84,6 +84,11 @@ class Design(Frozen):
     def offset(self, rows: pd.DataFrame) -> Array:
         return self.keeping(self.offsets).finite_matrix(rows).sum(axis=1)
 
+    def listed(self) -> str:
+        """The features, for an equation. A curve stands once for all of its pieces."""
+        names = (term.name if term.is_piece(name) else name for name, term in self.term_of.items())
+        return listing(dict.fromkeys(names))
+
     def written(self) -> str:
         """λ · f and any offsets, for an equation."""
         return " + ".join(["λ · f", *self.offsets])
@@ -134,7 +139,7 @@ class Design(Frozen):
         return matrix
 
 
-def _check_kinds(used: Usage, rows: pd.DataFrame) -> None:
+def check_kinds(used: Usage, rows: pd.DataFrame) -> None:
     kinds = kinds_of(rows[list(used.columns)])
     for name in used.as_numbers:
         if levels := kinds[name]:

@@ -1,13 +1,16 @@
 """Arithmetic on columns, in R's or Python's spelling. It is data: parsed, checked, never run."""
 
 import ast
+import itertools
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
 from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.spec import Question
 from bayes_maxent.terms.functions import KINKED, LABELLING, LEARNING, ROWWISE, SPELLINGS
 
 NAME = r"(?:[^\W\d]|\.[^\W\d])[\w.\u0300-\u036f]*"
@@ -27,6 +30,7 @@ _TRANSLATIONS |= {operator: f"@ {operator!r} @" for operator in _PERCENT}
 _TRANSLATIONS |= {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
 _CONSTANTS = ("np.pi", "contr.sum", "contr.treatment")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod, ast.FloorDiv, ast.Pow)
+_LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -199,6 +203,38 @@ def usage(node: ast.expr) -> Usage:
     raise InputError(
         f"A formula may not use {ast.unparse(node)[:80]}. It may use arithmetic, comparisons, and "
         "functions such as log(x)."
+    )
+
+
+def is_condition(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) or isinstance(getattr(node, "op", None), _LOGIC)
+
+
+def columns_of(question: Question) -> list[str]:
+    """What a question may read from rows. A scenario's value may be a label instead."""
+    values = [
+        *itertools.chain(*(question.contrast or {}).values()),
+        *(question.average or {}).values(),
+    ]
+    found = list(question.by)
+    for text in filter(None, [*values, question.where, question.expect, question.of]):
+        with suppress(InputError):
+            found += usage(parse(text)).columns
+    return list(dict.fromkeys(found))
+
+
+def in_words(code: str, call: Callable[[str], str]) -> str:
+    """An expression for people, with each column as `call` names it."""
+    node = parse(code)
+    node = node.args[0] if isinstance(node, ast.Call) and function_of(node) == "I" else node
+    text = ast.unparse(node)
+    for power, raised in (("2", "²"), ("3", "³"), ("4", "⁴")):
+        text = re.sub(rf" \*\* {power}(?![\d.])", raised, text)
+    columns = set(map(quoted, usage(node).columns))
+    return re.sub(
+        rf"{QUOTED}|[^\W\d²³⁴][^\W²³⁴]*",
+        lambda m: call(m[0].strip("`")) if m[0] in columns else m[0],
+        text,
     )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.labels import as_labels, label, match_label
-from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.terms import expressions
 from bayes_maxent.terms.evaluation import Evaluator
@@ -84,6 +84,13 @@ class Numbers(Frozen):
         names = {k: f"{self.name}[{own}]" for k, own in enumerate(self.labels)} or {0: self.name}
         return {k: name for k, name in names.items() if k or not reduced}
 
+    def in_words(self, number: int, call: Callable[[str], str]) -> str:
+        if len(self.labels) > 1:
+            return (
+                f"{listing(map(call, usage(self.code).columns))}: curve term {self.labels[number]}"
+            )
+        return expressions.in_words(self.code, call)
+
     def columns(self, rows: pd.DataFrame) -> Columns:
         return np.atleast_2d(Evaluator(rows, self.learned).basis(self._tree).values).__getitem__
 
@@ -111,6 +118,12 @@ class Labels(Frozen):
             for k, level in enumerate(self.levels)
             if k != self.baseline
         }
+
+    def in_words(self, number: int, call: Callable[[str], str]) -> str:
+        is_contrast, level = divmod(number, len(self.levels))
+        baseline = "the mean" if self.sums_to_zero else self.levels[self.baseline]
+        against = f" against {baseline}" * is_contrast
+        return f"{call(usage(self.code).columns[0])}: {self.levels[level]}{against}"
 
     def columns(self, rows: pd.DataFrame) -> Columns:
         cells = as_labels(rows[usage(self.code).columns[0]]).cat

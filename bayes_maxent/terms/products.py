@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, Self
 
@@ -15,7 +15,7 @@ from bayes_maxent.terms import factors
 from bayes_maxent.terms.algebra import Codes
 from bayes_maxent.terms.base import Context, Span, Term
 from bayes_maxent.terms.expressions import Usage
-from bayes_maxent.terms.factors import Factor
+from bayes_maxent.terms.factors import Factor, Numbers
 
 INTERCEPT = "Intercept"
 
@@ -73,6 +73,17 @@ class Product(Term):
     @cached_property
     def usage(self) -> Usage:
         return self.reads(tuple(factor.code for factor in self.factors))
+
+    def _picks(self, name: str) -> list[tuple[Factor, int]]:
+        pairs = zip(self.factors, self.features[name], strict=True)
+        return [(factor, number) for factor, number in pairs if number is not None]
+
+    def in_words(self, name: str, call: Callable[[str], str]) -> str:
+        words = [factor.in_words(number, call) for factor, number in self._picks(name)]
+        return " × ".join(words) or INTERCEPT
+
+    def is_piece(self, name: str) -> bool:
+        return any(isinstance(f, Numbers) and len(f.labels) > 1 for f, _ in self._picks(name))
 
     def values(self, rows: pd.DataFrame, names: Sequence[str]) -> Iterator[Array]:
         columns = [factor.columns(rows) for factor in self.factors]

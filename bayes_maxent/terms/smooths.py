@@ -1,7 +1,7 @@
 """s(x): a straight line, plus wiggles whose size is learned."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -114,6 +114,15 @@ class Smooth(Term):
     @property
     def names(self) -> list[str]:
         return list(self._features)
+
+    def in_words(self, name: str, call: Callable[[str], str]) -> str:
+        _, column, wiggle = self._features[name]
+        by = f" × {self.by.in_words(column, call)}" if self.by else ""
+        piece = f"curve term {wiggle + 1}" if wiggle >= 0 else "overall trend"
+        return f"{self.x.in_words(0, call)}: {piece}{by}"
+
+    def is_piece(self, name: str) -> bool:
+        return True
 
     def curve_of(self, name: str) -> str:
         curve, _, wiggle = self._features[name]

@@ -21,6 +21,7 @@ from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.spread import spanned
 
 LOG_Z_ERROR = 0.01  # the most that quadrature may move the log-likelihood
+_JOINT_POINTS = 60
 
 
 def observations(
@@ -114,6 +115,35 @@ def marginals(
         kind = "density" if is_density else "probability"
         tables.append(labelled(table, variable=name, value=values.astype(object), kind=kind))
     return pd.concat(tables, ignore_index=True)
+
+
+def joint(support: Support, estimates: Estimates, centre: Array) -> pd.DataFrame:
+    """Of the first two variables, summed over any others."""
+    pair, states, volume = list(support.design.inputs)[:2], support.nodes, 1.0
+    if support.is_continuous:
+        axes = {}
+        for name in support.kinds:
+            values = support.marginal(name, estimates.centre[None])[0]
+            if name not in getattr(support, "values", {}):
+                count = (
+                    _JOINT_POINTS if name in pair else int(400 ** (1 / (len(support.kinds) - 1)))
+                )
+                values = np.linspace(values[0], values[-1], count)
+                volume *= 1 if name in pair else values[1] - values[0]
+            axes[name] = (
+                pd.Categorical(values, support.kinds[name]) if support.kinds[name] else values
+            )
+        states = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
+    heights = np.exp(log_density(support, centre, estimates.stack)(terms(support, states)))
+    totals = volume * pd.DataFrame(heights).groupby([states[name].array for name in pair]).sum()
+    places = {
+        key: totals.index.get_level_values(k)
+        for k, key in enumerate(("first_value", "second_value"))
+    }
+    kind = "density" if support.is_continuous else "probability"
+    return labelled(
+        estimates.summarize(totals.to_numpy()), first=pair[0], second=pair[1], **places, kind=kind
+    )
 
 
 def _observed(rows: pd.DataFrame, name: str, values: Array, is_density: bool) -> Array:

@@ -1,6 +1,6 @@
 """The paper's model fitted exactly: one maxent density a class, class shares, and Bayes' rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,11 +23,14 @@ from bayes_maxent.families.base import (
     Simulator,
     Statistics,
     Units,
+    refuse_by,
     template_of,
 )
 from bayes_maxent.families.density import base as densities
 from bayes_maxent.families.density.supports.matching import Sample, match_all, with_features
 from bayes_maxent.families.density.supports.reading import read_support
+from bayes_maxent.families.density.weighted import weighted
+from bayes_maxent.families.distributions import Weighted
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.predictors import faults_of
 from bayes_maxent.families.regression.classifier import Classifier, with_classes
@@ -164,7 +167,7 @@ class Generative(Classifier, densities.OnSupport):
     def equation(self) -> str:
         return (
             f"P(x, {self.outcome} = k) = πₖ · exp(λₖ · f) / Z(λₖ),  f = "
-            f"({listing(self.support.design.names)})"
+            f"({self.support.design.listed()})"
         )
 
     def quantities(self) -> list[str]:
@@ -254,6 +257,13 @@ class Generative(Classifier, densities.OnSupport):
             )
         ]
         return pd.concat(tables, ignore_index=True)
+
+    def distributions(self, estimates: Estimates, cuts: Sequence[float], by: list[str]) -> Weighted:
+        refuse_by([name for name in by if name != self.outcome], "Use `where`.")
+        each, labels = np.eye(len(self.classes)), {"class": self.classes}
+        return weighted(
+            self.support, estimates, lambda lams: self._split(lams)[0], each, cuts, labels
+        )
 
     def class_shares(self, estimates: Estimates) -> pd.DataFrame:
         """P(class)."""

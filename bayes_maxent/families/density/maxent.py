@@ -1,6 +1,6 @@
 """A maximum-entropy distribution on a stated support, from data or from moments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Self, get_args
@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader, as_numbers
-from bayes_maxent.data.observations import open_data, representative
+from bayes_maxent.data.observations import Faults, open_data, representative
 from bayes_maxent.data.study import COUNT, masses, variables_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
@@ -24,6 +24,7 @@ from bayes_maxent.families.base import (
     Statistics,
     Units,
     refuse_addition,
+    refuse_by,
     template_of,
     whole_data,
 )
@@ -32,9 +33,11 @@ from bayes_maxent.families.density.supports.matching import Sample, match_all, w
 from bayes_maxent.families.density.supports.moments import refuse_learning, stated_means
 from bayes_maxent.families.density.supports.reading import AnySupport, read_support
 from bayes_maxent.families.density.supports.unbounded import Unbounded
-from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, labelled, thinned
-from bayes_maxent.families.groups import Groups
-from bayes_maxent.families.predictors import Predicted, Predictor, faults_of, predict_usable
+from bayes_maxent.families.density.weighted import weighted
+from bayes_maxent.families.distributions import Weighted
+from bayes_maxent.families.estimates import POINTS, Estimates, labelled, thinned
+from bayes_maxent.families.groups import Groups, Whose
+from bayes_maxent.families.predictors import Evaluation, Predictor, faults_of
 from bayes_maxent.inference import solvers
 from bayes_maxent.inference.problem import GroupEffects, Problem
 from bayes_maxent.likelihoods.densities import Density, Points
@@ -43,11 +46,12 @@ from bayes_maxent.likelihoods.grouped import GroupedPoints
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.spec import MaxentSpec, Solver
 from bayes_maxent.terms import formulas
+from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.groups import GroupTerm, split_groups
 from bayes_maxent.terms.spread import inverse_root, spanned
 
 _OUTSIDE = "(outside)"
-_CELL_LAMS, _CELLS_CACHED = 20_000, 500
+_CELL_LAMS, _CELLS_CACHED, _MOST_MIXED = 20_000, 500, 300
 _NOMINAL_N = 10**7  # sets the accuracy of a solution that has no sample size
 
 
@@ -229,7 +233,7 @@ class Maxent(densities.OnSupport):
     def equation(self) -> str:
         base = f"({self.spec.base}) · " if self.spec.base else ""
         variables = listing(self.support.design.inputs)
-        features = listing(self.support.design.names)
+        features = self.support.design.listed()
         energy, z = self.support.design.written() + self.groups.written(), ", b" * bool(self.groups)
         return f"P({variables}) = {base}exp({energy}) / Z(λ{z}),  f = ({features})"
 
@@ -237,6 +241,7 @@ class Maxent(densities.OnSupport):
         if self.groups:
             return ["distribution", "variance_components", "group_effects"]
         return [
+            *["joint_distribution"] * (len(self.support.design.inputs) > 1),
             "distribution",
             "entropy",
             *["moments"] * (not self.wiggles),
@@ -246,23 +251,48 @@ class Maxent(densities.OnSupport):
     def predictor(self, estimates: Estimates) -> Predictor:
         """A number outside the support has probability 0; an unknown label has none."""
 
-        def compute(rows: pd.DataFrame) -> pd.DataFrame:
+        def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
             inside, terms = ~rows[_OUTSIDE].to_numpy(), np.zeros((len(rows), 1 + len(self.means)))
             terms[:, 0] = -np.inf
             if inside.any():
                 terms[inside] = densities.terms(self.support, rows[inside])
             log_density = self._log_density(rows, terms, estimates.stack, POINTS)
-            return estimates.summarize_rows(lambda part: exponential(log_density(part)), len(rows))
+            return Evaluation.in_slices(
+                len(rows), len(estimates.stack), lambda p: exponential(log_density(p))[:, None]
+            )
 
-        def predict(reader: Reader) -> Predicted:
+        def read(reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
             rows, outside = self.support.locate(reader)
             unknown = {name: own & rows[name].isna().to_numpy() for name, own in outside.items()}
             faults = faults_of(reader, rows, unknown, "is not in the support")
-            is_outside = np.any(list(outside.values()), axis=0)
             rows, new = self.groups.read(reader, rows)
-            return predict_usable(rows.assign(**{_OUTSIDE: is_outside}), faults, compute, new)
+            return rows.assign(**{_OUTSIDE: np.any(list(outside.values()), axis=0)}), faults, new
 
-        return Predictor(list(self.support.kinds), COLUMNS, predict)
+        return Predictor(estimates, list(self.support.kinds), read, evaluate)
+
+    @property
+    def main_design(self) -> Design:
+        return self.support.design
+
+    def _mixture(self, by: list[str]) -> tuple[Callable[[Array], Array], Array, list[str]]:
+        """A function from rows of λ to each cell's; the cells' shares of each level; the levels."""
+        if not self.groups:
+            return lambda lams: lams[None], np.ones((1, 1)), [""]
+        is_whole = by or self.groups.count <= _MOST_MIXED
+        rows = self.rows if is_whole else representative(self.rows, _MOST_MIXED)
+        cells = self._cells(rows, np.zeros((1, len(self.listed) + self.groups.count)))[0]
+        levels = [rows[name].array for name in by] or np.zeros(len(rows))
+        shares = pd.crosstab(levels, cells, masses(rows), aggfunc="sum", normalize="index").fillna(
+            0
+        )
+        names = [", ".join(own) if isinstance(own, tuple) else str(own) for own in shares.index]
+        return lambda lams: self._cells(rows, lams)[1](slice(None)), shares.to_numpy(), names
+
+    def distributions(self, estimates: Estimates, cuts: Sequence[float], by: list[str]) -> Weighted:
+        refuse_by([name for name in by if name not in self.groups.columns], "Use `where`.")
+        lams_of, shares, levels = self._mixture(by)
+        labels = {"by": [", ".join(by)] * len(levels), "level": levels} if by else {}
+        return weighted(self.support, estimates, lams_of, shares, cuts, labels)
 
     def units(self) -> Units:
         names = [name for name in variables_of(self.rows) if name not in self.groups.columns]
@@ -322,12 +352,13 @@ class Maxent(densities.OnSupport):
         estimates = self._affordable(estimates)
         if not self.groups:
             return densities.marginals(self.support, estimates, estimates.stack, self.rows)
-        estimates = estimates.thinned(200)
-        rows = representative(self.rows, 10**6 if self.groups.count <= 300 else 300)
-        cells, lams_of = self._cells(rows, estimates.stack)
-        lams = lams_of(slice(None)).swapaxes(0, 1).reshape(-1, len(self.means))
-        shares = np.bincount(cells) / len(cells)
-        return densities.marginals(self.support, estimates, lams, self.rows, shares)
+        estimates, (lams_of, shares, _) = estimates.thinned(200), self._mixture([])
+        lams = lams_of(estimates.stack).swapaxes(0, 1).reshape(-1, len(self.means))
+        return densities.marginals(self.support, estimates, lams, self.rows, shares[0])
+
+    def joint_distribution(self, estimates: Estimates) -> pd.DataFrame:
+        """The density or probabilities of the first two variables together."""
+        return densities.joint(self.support, estimates.thinned(100), np.array(self.means))
 
     def entropy(self, estimates: Estimates) -> pd.DataFrame:
         """−E log(P / q) in nats, with q the base measure."""

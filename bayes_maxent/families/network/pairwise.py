@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,8 +13,8 @@ from scipy.linalg import helmert
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Reader, as_numbers, kinds_of
-from bayes_maxent.data.observations import individuals, open_data, representative
-from bayes_maxent.data.study import COUNT, masses, weights_of
+from bayes_maxent.data.observations import Faults, individuals, open_data, representative
+from bayes_maxent.data.study import COUNT, masses, variables_of, weights_of
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
@@ -26,16 +26,19 @@ from bayes_maxent.families.base import (
     Statistics,
     Units,
     refuse_addition,
+    refuse_by,
     template_of,
     whole_data,
 )
-from bayes_maxent.families.estimates import COLUMNS, Estimates, interval, labelled
+from bayes_maxent.families.distributions import Distributions, Simulated, Weighted, affordable
+from bayes_maxent.families.estimates import Estimates, interval, labelled
+from bayes_maxent.families.groups import Whose
 from bayes_maxent.families.network import summaries as network_summaries
 from bayes_maxent.families.network.variables import read_variables
-from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
+from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
-from bayes_maxent.likelihoods.elementwise import exponential
+from bayes_maxent.likelihoods.elementwise import exponential, softmax
 from bayes_maxent.likelihoods.networks import Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
@@ -43,6 +46,7 @@ from bayes_maxent.spec import PairwiseSpec
 
 type Method = Literal["exact", "pseudo"]
 
+_MOST_LISTED = 2**16  # states
 _NAMES = {"exact": "the exact likelihood", "pseudo": "the ½-tempered pseudo-likelihood"}
 
 
@@ -55,7 +59,7 @@ class Pairwise(Family):
     @classmethod
     def prepare(cls, spec: PairwiseSpec, sources: Sources) -> Prepared:
         rows, notices = read_variables(spec, open_data(spec, sources, spec.variables or []))
-        levels = {name: kind for name, kind in kinds_of(rows).items() if kind}
+        levels = {name: kind for name, kind in kinds_of(rows[variables_of(rows)]).items() if kind}
         family = cls._of(spec, rows, levels)
         states, counts = family._states(rows), masses(rows)
         network = family._working_network(states, counts)
@@ -255,16 +259,40 @@ class Pairwise(Family):
         estimates = self._affordable(estimates)
         log_probability = self._log_probability(estimates.stack)
 
-        def compute(rows: pd.DataFrame) -> pd.DataFrame:
-            states = self._states(rows)
-            return estimates.summarize_rows(
-                lambda part: exponential(log_probability(states[part])), len(rows)
+        def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
+            states, width = self._states(rows), len(estimates.stack)
+            return Evaluation.in_slices(
+                len(rows), width, lambda part: exponential(log_probability(states[part]))[:, None]
             )
 
-        def predict(reader: Reader) -> Predicted:
-            return predict_usable(*read_inputs(reader, dict(self.levels)), compute)
+        def read(reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
+            return *read_inputs(reader, dict(self.levels)), {}
 
-        return Predictor(list(self.levels), COLUMNS, predict)
+        return Predictor(estimates, list(self.levels), read, evaluate)
+
+    def _as_rows(self, states: Array) -> pd.DataFrame:
+        columns = zip(self.levels.items(), states.T, strict=True)
+        return pd.DataFrame(
+            {name: pd.Categorical.from_codes(codes, own) for (name, own), codes in columns}
+        )
+
+    def distributions(
+        self, estimates: Estimates, cuts: Sequence[float], by: list[str]
+    ) -> Distributions:
+        refuse_by(by, "Use `where`.")
+        if self.network.states > _MOST_LISTED:
+            size = int(np.clip(2 * (self.n or 0), 4000, 20_000))
+            return Simulated(
+                estimates.thinned(200),
+                lambda lam, rng: self._as_rows(self.network.draw(lam, size, rng)),
+            )
+        states = np.indices(self.network.levels).reshape(len(self.levels), -1).T
+        estimates = affordable(estimates, 10 * len(states))
+
+        def of(part: slice) -> Array:
+            return softmax(self.network.energies(states, estimates.stack[part]), axis=0)[:, None]
+
+        return Weighted(estimates, self._as_rows(states), of)
 
     def units(self) -> Units:
         is_slow = self.sampled_by == "pseudo" or self.network.states > 2**20
@@ -292,15 +320,9 @@ class Pairwise(Family):
     def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
         template = template_of(self.rows, n, most, rng)
 
-        def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
-            columns = zip(
-                self.levels.items(), self.network.draw(lam, len(template), rng).T, strict=True
-            )
-            return pd.DataFrame(
-                {name: pd.Categorical.from_codes(codes, own) for (name, own), codes in columns}
-            )
-
-        return Simulator(template, simulate)
+        return Simulator(
+            template, lambda lam, rng: self._as_rows(self.network.draw(lam, len(template), rng))
+        )
 
     @property
     def _replications(self) -> int:

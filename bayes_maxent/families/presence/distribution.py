@@ -42,6 +42,10 @@ class SiteDistribution:
         log_z, entropy = np.hstack(list(threaded(of, parts)))
         return log_z, entropy
 
+    def shares(self, lams: Array) -> Array:
+        """The chance that a presence is at each site, as (sites, rows of `lams`)."""
+        return softmax(self._log_weights(lams @ self.features.T), axis=1).T
+
     def recorded(self, lam: Array) -> Array:
         """The chance that a record falls on each site, sampling effort included."""
         return softmax(self._log_weights(self.features @ lam) + self.log_effort)

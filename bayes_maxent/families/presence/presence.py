@@ -11,8 +11,8 @@ from scipy.special import log_expit, logsumexp
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader, as_numbers
-from bayes_maxent.data.observations import representative
-from bayes_maxent.data.study import COUNT, masses, weights_of
+from bayes_maxent.data.observations import Faults, representative
+from bayes_maxent.data.study import COUNT, bootstrap_masses, masses, unpacked, weights_of
 from bayes_maxent.data.tables import Sources, Table, TableLike, read_table
 from bayes_maxent.errors import counted, listing
 from bayes_maxent.families.base import (
@@ -23,12 +23,15 @@ from bayes_maxent.families.base import (
     Simulator,
     Statistics,
     Units,
+    refuse_by,
     template_of,
     whole_data,
 )
 from bayes_maxent.families.density.base import fitted_statistics, shape_statistics
-from bayes_maxent.families.estimates import COLUMNS, Estimates, labelled
-from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
+from bayes_maxent.families.distributions import Weighted, affordable
+from bayes_maxent.families.estimates import POINTS, Estimates, labelled
+from bayes_maxent.families.groups import Whose
+from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 from bayes_maxent.families.presence import features as presence_features
 from bayes_maxent.families.presence import records as presence_records
 from bayes_maxent.families.presence import validation as presence_validation
@@ -207,27 +210,48 @@ class Presence(Regression):
         spec = parse_spec(
             self.spec.model_dump() | {k: v for k, v in options.items() if v is not None}
         )
-        compute, outputs = self.replace(spec=spec)._suitability(estimates), [*COLUMNS, "mess"]
+        assert isinstance(spec, PresenceSpec)
+        suitability = self._sites.suitability(self.design.weights(estimates.stack), spec.output)
 
-        def predict(reader: Reader) -> Predicted:
+        def read(reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
             rows, faults = read_inputs(reader, self.inputs)
             is_outside = (self._range.clamp(rows) != rows).any(axis=1).to_numpy()
-            doubts = {"the model extrapolates: MESS is negative": is_outside}
-            return predict_usable(rows, faults, compute, doubts, outputs)
+            return rows, faults, {"the model extrapolates: MESS is negative": is_outside}
 
-        return Predictor(list(self.inputs), outputs, predict)
+        def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
+            features = bounded(self.matrix(self._range.clamp(rows) if spec.clamp else rows))
+            width = len(estimates.stack)
+            return Evaluation.in_slices(
+                len(rows), width, lambda p: suitability(features[p])[:, None]
+            )
 
-    def _suitability(self, estimates: Estimates) -> Callable[[pd.DataFrame], pd.DataFrame]:
-        suitability = self._sites.suitability(
-            self.design.weights(estimates.stack), self.spec.output
+        return Predictor(
+            estimates, list(self.inputs), read, evaluate, further={"mess": self._range.mess}
         )
 
-        def compute(rows: pd.DataFrame) -> pd.DataFrame:
-            features = bounded(self.matrix(self._range.clamp(rows) if self.spec.clamp else rows))
-            table = estimates.summarize_rows(lambda part: suitability(features[part]), len(rows))
-            return table.assign(mess=self._range.mess(rows))
+    @property
+    def response(self) -> str:
+        return f"suitability ({self.spec.output})"
 
-        return compute
+    def population(self) -> tuple[pd.DataFrame, Array]:
+        return self.rows[~self._is_present], masses(self.rows)[~self._is_present]
+
+    def distributions(self, estimates: Estimates, cuts: Sequence[float], by: list[str]) -> Weighted:
+        """Of the sites of presences. A sample of sites is uncertain too, so it is bootstrapped."""
+        refuse_by(by, "Use `where`.")
+        estimates = affordable(estimates, 6 * len(self.rows))
+
+        def of(part: slice) -> Array:
+            shares = self._sites.shares(self.design.weights(estimates.stack[part]))
+            if self._is_sampled:
+                drawn = bootstrap_masses(
+                    self.rows, shares.shape[1], np.random.default_rng(part.start)
+                )
+                first = max(POINTS - part.start, 0)
+                shares[:, first:] *= drawn[:, first:] / masses(self.rows)[:, None]
+            return shares[:, None]
+
+        return Weighted(estimates, unpacked(self.rows), of)
 
     def units(self) -> Units:
         kind = "presence against background" if self._is_sampled else "sites of presences"
@@ -297,7 +321,7 @@ class Presence(Regression):
     def suitability(self, estimates: Estimates) -> pd.DataFrame:
         """The prediction at each training site that has coordinates."""
         sites = self.rows.dropna(subset=[X, Y])
-        table = self._suitability(estimates.thinned(1000))(sites).drop(columns="mess")
+        table = self.predictor(estimates.thinned(1000)).summarize(sites)
         return labelled(
             table,
             x=sites[X].to_numpy(),
@@ -312,8 +336,8 @@ class Presence(Regression):
         rows, labels = self.profiles(
             self._variables(estimates, variables), representative(self.rows[self._is_present], 5000)
         )
-        table = self._suitability(estimates.thinned(1000))(rows).drop(columns="mess")
-        return labelled(table, **labels, response=f"suitability ({self.spec.output})")
+        table = self.predictor(estimates.thinned(1000)).summarize(rows)
+        return labelled(table, **labels, response=self.response)
 
     def importance(
         self, estimates: Estimates, variables: Sequence[str] | None = None

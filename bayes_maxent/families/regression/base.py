@@ -1,5 +1,6 @@
 """What models with a formula over rows share: scaling it, and profiles along it."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -112,6 +113,19 @@ class Regression(Family):
     @property
     def inputs(self) -> Kinds:
         return self.design.inputs | self.groups.inputs
+
+    @property
+    def main_design(self) -> Design:
+        return self.design
+
+    @property
+    @abstractmethod
+    def response(self) -> str:
+        """What it predicts, in words."""
+
+    def population(self) -> tuple[pd.DataFrame, Array]:
+        """The rows that predictions are averaged over, and their weights."""
+        return self.rows, masses(self.rows)
 
     def _group_quantities(self) -> list[str]:
         return ["variance_components", "intraclass_correlation", "group_effects"] * bool(
@@ -276,13 +290,7 @@ class Contrast:
     is_shift: bool = False
     per: float = 1.0  # what its effect is divided by
 
-    def ends(self, rows: pd.DataFrame) -> tuple[list[int], list[Array]]:
-        """The features that read the variable: their columns, and their values before and after."""
-        design = self.model.design.with_offsets
-        columns = [j for j, block in enumerate(design.blocks) if self.name in block]
-        design = design.keeping([design.names[j] for j in columns])
-        return columns, [design.matrix(own) for own in self.rows_at_ends(rows)]
-
-    def rows_at_ends(self, rows: pd.DataFrame) -> list[pd.DataFrame]:
-        values = [rows[self.name] + v if self.is_shift else v for v in (self.before, self.after)]
-        return [self.model.setting(rows, self.name, own) for own in values]
+    def change(self, value: Any) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        return lambda rows: self.model.setting(
+            rows, self.name, rows[self.name] + value if self.is_shift else value
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,9 @@ from bayes_maxent.families.base import (
     Units,
     whole_data,
 )
-from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, labelled, outputs_by
-from bayes_maxent.families.groups import Groups
-from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
+from bayes_maxent.families.estimates import POINTS, Estimates, labelled
+from bayes_maxent.families.groups import Groups, Whose
+from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 from bayes_maxent.families.regression import wide_choices
 from bayes_maxent.families.regression.base import Regression, bounded
 from bayes_maxent.families.regression.choice_reading import (
@@ -39,6 +39,7 @@ from bayes_maxent.families.regression.choice_sets import SET, Sets, log_shares
 from bayes_maxent.families.regression.classifier import calibration_table
 from bayes_maxent.families.regression.logistic import odds_table
 from bayes_maxent.families.regression.reading import required_outcome
+from bayes_maxent.families.regression.wide_choices import ALTERNATIVE
 from bayes_maxent.inference.problem import GroupEffects, Problem
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.grouped import GroupedSoftmax
@@ -112,16 +113,16 @@ class Choice(Regression):
         return self._grouped(self.design.matrix(self.rows))
 
     def _utilities(
-        self, rows: pd.DataFrame, lams: Array, points: int = 0
+        self, rows: pd.DataFrame, lams: Array, whose: Whose = "own", points: int = 0
     ) -> Callable[[Any], Array]:
         """A function from positions of rows to (rows, rows of λ)."""
         features = self.features if rows is self.rows else bounded(self.matrix(rows))
-        weights, shifts = self.design.weights(lams), self.groups.shifts(rows, lams, points=points)
+        weights, shifts = self.design.weights(lams), self.groups.shifts(rows, lams, whose, points)
 
         def of(part: Any) -> Array:
             with np.errstate(invalid="ignore", over="ignore"):
                 eta = features[part] @ weights.T
-                return eta + shifts(part)[:, 0] if self.groups else eta
+                return eta + shifts(part)[:, 0] if self.groups and whose != "typical" else eta
 
         return of
 
@@ -173,10 +174,7 @@ class Choice(Regression):
 
     def equation(self) -> str:
         utility = self.design.written() + self.groups.written()
-        return (
-            f"P(alternative | {self._set_name}) ∝ exp({utility}),"
-            f"  f = ({listing(self.design.names)})"
-        )
+        return f"P(alternative | {self._set_name}) ∝ exp({utility}),  f = ({self.design.listed()})"
 
     def quantities(self) -> list[str]:
         return ["odds_ratios", *self._group_quantities(), *self._checks()]
@@ -185,28 +183,45 @@ class Choice(Regression):
         is_wide = bool(self.spec.alternatives)
         return wide_choices.to_long(table, self.spec, list(self.inputs)) if is_wide else table
 
+    @property
+    def response(self) -> str:
+        return "the share of choices"
+
+    def population(self) -> tuple[pd.DataFrame, Array]:
+        return self.rows, self._sets.totals(self._masses)
+
     def predictor(self, estimates: Estimates) -> Predictor:
-        spec = self.spec
+        spec, lams = self.spec, estimates.stack
         names = [*self.inputs, *spec.group, *filter(None, [spec.available])]
-        if not spec.alternatives:
-            return Predictor(names, COLUMNS, partial(self._predict, estimates))
-        outputs, size = outputs_by(spec.alternatives), len(spec.alternatives)
 
-        def by_row(reasons: Faults) -> Faults:
-            return {why: applies.reshape(-1, size).any(axis=1) for why, applies in reasons.items()}
+        def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
+            """An alternative that is not on offer has probability 0, whatever its features."""
+            numbers, eta = rows[SET].to_numpy(), self._utilities(rows, lams, whose, POINTS)
+            is_offered = (
+                rows[_OFFERED].to_numpy() == 1 if _OFFERED in rows else np.isfinite(numbers)
+            )
 
-        def predict(reader: Reader) -> Predicted:
+            def shares(part: Array) -> Array:
+                utilities = np.where(is_offered[part, None], eta(part), -np.inf)
+                return exponential(log_shares(utilities, numbers[part]))[:, None]
+
+            order = np.argsort(numbers, kind="stable")
+            return Evaluation([order[own] for own in Sets(numbers[order]).parts(len(lams))], shares)
+
+        def read_wide(reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
             given = [name for name in self.groups.columns if reader.table.has(name)]
-            table = wide_choices.to_long(reader.table, spec, names + given)
-            long = self._predict(estimates, replace(reader, table=table))
-            wide = pd.DataFrame(long.outputs.to_numpy().reshape(-1, len(outputs)), columns=outputs)
-            return Predicted(wide, by_row(long.faults), by_row(long.doubts))
+            return self._read(
+                replace(reader, table=wide_choices.to_long(reader.table, spec, names + given))
+            )
 
-        return Predictor(wide_choices.header_names(spec, names), outputs, predict)
+        if not spec.alternatives:
+            return Predictor(estimates, names, self._read, evaluate)
+        inputs, size = wide_choices.header_names(spec, names), len(spec.alternatives)
+        return Predictor(estimates, inputs, read_wide, evaluate, spec.alternatives, size)
 
-    def _predict(self, estimates: Estimates, reader: Reader) -> Predicted:
-        """An alternative that is not on offer has probability 0, whatever its features."""
-        rows, faults = read_inputs(reader, self.inputs)
+    def _read(self, reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
+        wide = {ALTERNATIVE: self.spec.alternatives} if self.spec.alternatives else {}
+        rows, faults = read_inputs(reader, wide | self.inputs)
         rows, new = self.groups.read(reader, rows)
         numbers, offered = set_numbers(reader, self.spec), on_offer(reader, self.spec)
         faults = {why: applies & (offered != 0) for why, applies in faults.items()}
@@ -215,25 +230,8 @@ class Choice(Regression):
         spoiled = numbers[~without_faults(faults, len(rows))[0]]
         faults["another alternative in its set cannot be predicted"] = np.isin(numbers, spoiled)
         faults["nothing in its set is on offer"] = ~np.isin(numbers, numbers[offered == 1])
-        doubts = self.far_outside(rows) | new
-        doubts = {why: applies & (offered == 1) for why, applies in doubts.items()}
-
-        def compute(rows: pd.DataFrame) -> pd.DataFrame:
-            places = np.flatnonzero(rows[_OFFERED])
-            places = places[np.argsort(rows[SET].to_numpy()[places], kind="stable")]
-            numbers, lams = rows[SET].to_numpy()[places], estimates.stack
-            eta = self._utilities(rows.iloc[places], lams, POINTS)
-
-            def of(part: slice) -> pd.DataFrame:
-                return estimates.summarize(exponential(log_shares(eta(part), numbers[part])))
-
-            table = np.tile(estimates.summarize(np.zeros((1, len(lams)))), (len(rows), 1))
-            table[places] = pd.concat(threaded(of, Sets(numbers).parts(len(lams))))
-            return pd.DataFrame(table, columns=COLUMNS)
-
-        return predict_usable(
-            rows.assign(**{SET: numbers, _OFFERED: offered}), faults, compute, doubts
-        )
+        doubts = {why: own & (offered == 1) for why, own in (self.far_outside(rows) | new).items()}
+        return rows.assign(**{SET: numbers, _OFFERED: offered}), faults, doubts
 
     def units(self) -> Units:
         outcome = Outcome("choices within sets", [self.outcome, SET])

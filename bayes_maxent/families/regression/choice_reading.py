@@ -21,6 +21,7 @@ from bayes_maxent.data.study import (
     COUNT,
     STRATUM,
     WEIGHT,
+    asked_columns,
     normalized,
     read_counts,
     weights_of,
@@ -87,6 +88,7 @@ def _open_wide(
     used = groups.usage(formula)
     names = [*used.columns, *filter(None, [spec.available]), *spec.roles]
     reader = open_data(spec, sources, [outcome, *wide_choices.header_names(spec, names)])
+    names += asked_columns(spec, reader.table)
     marks = wide_choices.chosen_marks(reader, spec, outcome)
     notices = wide_choices.filled_in(reader.table, spec, used.columns)
     reader = replace(reader, table=wide_choices.to_long(reader.table, spec, names))

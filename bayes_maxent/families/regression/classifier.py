@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,29 @@ from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import as_labels, label, match_label
 from bayes_maxent.data.observations import Faults, representative
-from bayes_maxent.data.study import CLUSTER, COUNT, clusters_of, masses, weights_of
+from bayes_maxent.data.study import (
+    CLUSTER,
+    COUNT,
+    bootstrap_masses,
+    clusters_of,
+    masses,
+    unpacked,
+    weights_of,
+)
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.families.base import Response, Statistics, whole_data
-from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, labelled, outputs_by
-from bayes_maxent.families.groups import Whose
-from bayes_maxent.families.predictors import Predicted, Predictor, predict_usable, read_inputs
+from bayes_maxent.families.base import Response, Statistics, refuse_by, whole_data
+from bayes_maxent.families.distributions import Weighted, affordable
+from bayes_maxent.families.estimates import POINTS, Estimates, labelled
+from bayes_maxent.families.groups import KINDS_OF_EFFECT, Whose
+from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 from bayes_maxent.families.regression import expectations
+from bayes_maxent.families.regression.averages import Averager, Population
 from bayes_maxent.families.regression.base import MOST_SHOWN, Contrast, Regression, bounded
 from bayes_maxent.likelihoods.elementwise import logistic, softmax
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.spread import spanned
 
-KINDS_OF_EFFECT: dict[Whose, str] = {"population": "population-averaged", "typical": "conditional"}
-_GROUPS_DRAWN = 200_000
+_EFFECTS_WORK = 4_000_000
 
 
 def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.DataFrame:
@@ -121,43 +130,41 @@ class Classifier(Regression):
         return logistic(eta[:, 1:]) if len(self.classes) == 2 else softmax(eta, axis=1)
 
     def log_odds(
-        self, rows: pd.DataFrame, lams: Array, whose: Whose = "own", points: int = 0
+        self,
+        rows: pd.DataFrame,
+        lams: Array,
+        whose: Whose = "own",
+        points: int = 0,
+        known: Array | None = None,
     ) -> Callable[[Any], Array]:
-        """A function from positions of rows to their `utilities`."""
+        """A function from positions of rows to their `utilities`. `known` are the coefficients."""
         features = self.features if rows is self.rows else bounded(self.matrix(rows))
-        coefficients, shifts = (
-            self.coefficients(lams),
-            self.groups.shifts(rows, lams, whose, points),
-        )
+        coefficients = self.coefficients(lams) if known is None else known
+        shifts = self.groups.shifts(rows, lams, whose, points)
         return lambda part: utilities(features[part], coefficients, shifts(part))
-
-    def _probabilities(
-        self, rows: pd.DataFrame, estimates: Estimates, whose: Whose = "own"
-    ) -> pd.DataFrame:
-        """One row for each row and shown class."""
-        eta = self.log_odds(rows, estimates.stack, whose, POINTS)
-
-        def compute(part: slice) -> Array:
-            return self.shares(eta(part)).reshape(-1, len(estimates.stack))
-
-        return estimates.summarize_rows(compute, len(rows), len(self.shown))
 
     def _read(self, reader: Reader) -> tuple[pd.DataFrame, Faults]:
         return read_inputs(reader, self.inputs)
 
+    @property
+    def response(self) -> str:
+        return f"P({self.outcome} = {self.classes[1] if len(self.classes) == 2 else 'class'})"
+
     def predictor(self, estimates: Estimates) -> Predictor:
-        outputs = COLUMNS if len(self.shown) == 1 else outputs_by(self.shown)
-
-        def compute(rows: pd.DataFrame) -> pd.DataFrame:
-            table = self._probabilities(rows, estimates)
-            return pd.DataFrame(table.to_numpy().reshape(len(rows), -1), columns=outputs)
-
-        def predict(reader: Reader) -> Predicted:
+        def read(reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
             rows, faults = self._read(reader)
             rows, new = self.groups.read(reader, rows)
-            return predict_usable(rows, faults, compute, self.far_outside(rows) | new, outputs)
+            return rows, faults, self.far_outside(rows) | new
 
-        return Predictor(list(self.inputs), outputs, predict)
+        coefficients = self.coefficients(estimates.stack)
+
+        def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
+            eta = self.log_odds(rows, estimates.stack, whose, POINTS, coefficients)
+            width = len(self.shown) * len(estimates.stack)
+            return Evaluation.in_slices(len(rows), width, lambda part: self.shares(eta(part)))
+
+        names = self.shown * (len(self.shown) > 1)
+        return Predictor(estimates, list(self.inputs), read, evaluate, names)
 
     def _response(self) -> Response:
         return whole_data(self).response(self.outcome, lambda rows: rows[self.outcome].cat.codes)
@@ -170,7 +177,7 @@ class Classifier(Regression):
     ) -> pd.DataFrame:
         """Each class's probability along one variable, the others at their typical values."""
         rows, labels = self.profiles(self._variables(estimates, variables), self.sample)
-        table = self._probabilities(rows, estimates, "typical")
+        table = self.predictor(estimates).summarize(rows, "typical")
         labels = labels.loc[labels.index.repeat(len(self.shown))].reset_index(drop=True)
         outcomes = [f"P({self.outcome} = {k})" for k in self.shown] * len(rows)
         return labelled(table, **labels, response=outcomes, **self._called("typical"))
@@ -225,59 +232,18 @@ class Classifier(Regression):
         contrasts = list(self.contrasts(self._variables(estimates, variables), most_levels, shift))
         outcomes, tables = [f"P({self.outcome} = {k})" for k in self.shown], []
         for whose in list(KINDS_OF_EFFECT)[: 1 + bool(self.groups)]:
-            effect_of = self._average_change(estimates, whose)
+            average = Averager(
+                self, Population.whole(*self.population()), estimates, whose, _EFFECTS_WORK
+            )
             for contrast in contrasts:
+                before, after = average(
+                    contrast.change(contrast.before), contrast.change(contrast.after)
+                )
                 span = float(self.sample[contrast.name].std()) if contrast.is_shift else 1.0
                 labels = {"variable": contrast.name, "change": contrast.label, "response": outcomes}
-                table = estimates.summarize(effect_of(contrast) / contrast.per)
+                table = estimates.summarize((after - before)[0] / contrast.per)
                 tables.append(labelled(table, **labels, **self._called(whose), typical_change=span))
         return pd.concat(tables, ignore_index=True)
-
-    def _average_change(self, estimates: Estimates, whose: Whose) -> Callable[[Contrast], Array]:
-        """A sample of rows is enough for the spread of the draws, but all give their centre."""
-        rows, centre = self.rows if len(self.rows) <= 4000 else self.sample, estimates.centre[None]
-        spread = self._mean_change(rows, np.vstack([centre, estimates.stack]), whose)
-        every = self.rows
-        if self.groups and whose == "population":  # each copy of a row is in another group
-            every = every.iloc[np.arange(len(every)).repeat(-(-_GROUPS_DRAWN // len(every)))]
-            if len(rows) < 1000:
-                rows = rows.iloc[np.arange(len(rows)).repeat(2000 // len(rows))]
-                spread = self._mean_change(rows, np.vstack([centre, estimates.stack]), whose)
-        middle = None if rows is every else self._mean_change(every, centre, whose)
-
-        def average(contrast: Contrast) -> Array:
-            effects = spread(contrast)
-            return effects[:, 1:] + (middle(contrast) - effects[:, :1] if middle else 0)
-
-        return average
-
-    def _mean_change(
-        self, rows: pd.DataFrame, lams: Array, whose: Whose
-    ) -> Callable[[Contrast], Array]:
-        """A function from a contrast to its mean change in probability, as (classes, draws)."""
-        features = self.features if rows is self.rows else self.matrix(rows)
-        coefficients, counts = self.coefficients(lams), masses(rows)
-        eta = utilities(features, coefficients)
-
-        def mean_change(contrast: Contrast) -> Array:
-            columns, ends = contrast.ends(rows)
-            moves, own = [end - features[:, columns] for end in ends], coefficients[:, :, columns]
-            weights = counts * np.isfinite(moves).all(axis=(0, 2))  # a step may leave log's domain
-            shifts = [self.groups.shifts(end, lams, whose) for end in contrast.rows_at_ends(rows)]
-
-            def total(part: slice) -> Array:
-                before, after = (
-                    self.shares(
-                        eta[part] + utilities(_finite(move[part]), own, _finite(shift(part)))
-                    )
-                    for move, shift in zip(moves, shifts, strict=True)
-                )
-                return np.tensordot(weights[part], after - before, 1)
-
-            parts = slices(len(rows), eta[0].size, 300_000)
-            return np.sum(list(threaded(total, parts)), axis=0) / weights.sum()
-
-        return mean_change
 
     def calibration(self, estimates: Estimates) -> pd.DataFrame:
         """Observed against predicted shares, in bins of predicted probability."""
@@ -300,15 +266,36 @@ class Classifier(Regression):
         values = expectations.evaluate(
             h or self.spec.expectations, names, self.rows.drop(columns=self.outcome)
         )
-        lams = estimates.thinned(1000).draws
-        at = cache(lambda draws: self.log_odds(self.rows, lams[:draws]))
-
-        def shares(part: Array, draws: slice) -> Array:
-            return softmax(at(draws.stop)(part), axis=1)
-
         return expectations.by_both_claims(
-            values, self.codes, self.rows, self.classes, shares, len(lams), estimates.prob
+            values, self._within_classes(estimates.thinned(1000), True)
         )
+
+    def _within_classes(self, estimates: Estimates, has_both: bool) -> Weighted:
+        """Each class's own rows (Claim 1); and then all rows, weighted by P(class | row) (Claim 2).
+
+        Fixed rows would hide the uncertainty about X, so each draw gives them Dirichlet weights.
+        """
+        estimates = affordable(estimates, 6 * len(self.rows))
+        own = (self.codes[:, None] == np.arange(len(self.classes)))[:, :, None]
+
+        def of(part: slice) -> Array:
+            lams = estimates.stack[part]
+            weights = bootstrap_masses(self.rows, len(lams), np.random.default_rng(part.start))
+            weights[:, : max(POINTS - part.start, 0)] = masses(self.rows)[:, None]
+            claims = [own * weights[:, None]]
+            if has_both:
+                claims.append(
+                    softmax(self.log_odds(self.rows, lams)(slice(None)), axis=1) * weights[:, None]
+                )
+            return np.concatenate(claims, axis=1)
+
+        classes = self.classes * (1 + has_both)
+        is_sample = np.arange(len(classes)) < len(self.classes)
+        return Weighted(estimates, unpacked(self.rows), of, {"class": classes}, is_sample=is_sample)
+
+    def distributions(self, estimates: Estimates, cuts: Sequence[float], by: list[str]) -> Weighted:
+        refuse_by([name for name in by if name != self.outcome], "Use `where`.")
+        return self._within_classes(estimates, False)
 
     def statistics(self, template: pd.DataFrame, estimates: Estimates) -> Statistics:
         subsets: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
@@ -338,10 +325,6 @@ class Classifier(Regression):
             },
             [name for name, (_, where) in shares.items() if where in fitted],
         )
-
-
-def _finite(values: Any) -> Any:
-    return np.nan_to_num(values, posinf=0, neginf=0)
 
 
 def _between(name: str, low: float, high: float) -> Callable[[pd.DataFrame], pd.Series]:

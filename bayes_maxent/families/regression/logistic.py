@@ -18,11 +18,10 @@ from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Outcome, Prepared, Simulator, Units, template_of
 from bayes_maxent.families.estimates import Estimates, labelled
-from bayes_maxent.families.groups import Groups
+from bayes_maxent.families.groups import KINDS_OF_EFFECT, Groups
 from bayes_maxent.families.regression import expectations
 from bayes_maxent.families.regression.base import Regression, Scaled
 from bayes_maxent.families.regression.classifier import (
-    KINDS_OF_EFFECT,
     Classifier,
     utilities,
     with_classes,
@@ -183,7 +182,7 @@ class Logistic(Classifier):
         k, subscript = (self.classes[1], "") if len(self.classes) == 2 else ("k", "ₖ")
         odds = f"P({self.outcome} = {k}) / P({self.outcome} = {self.classes[0]})"
         linear = self.design.written().replace("λ", f"λ{subscript}", 1) + self.groups.written()
-        return f"log[{odds}] = {linear},  f = ({listing(self.design.names)})"
+        return f"log[{odds}] = {linear},  f = ({self.design.listed()})"
 
     def quantities(self) -> list[str]:
         effects = [

@@ -155,6 +155,17 @@ class Unbounded(Support):
         assert isinstance(density, Gaussian)
         return density.location_and_scale(lam)
 
+    def bounds(self, lams: Array) -> dict[str, Array]:
+        """For each variable, an interval outside which none of these λ has any mass to speak of."""
+        shapes = [self._location_and_scale(lam) for lam in lams]
+        centres = np.array([location for location, _ in shapes])
+        sizes = np.array([np.linalg.norm(scale, axis=1) for _, scale in shapes])
+        low, high = (0, 35) if self.is_half_line else (-9, 9)
+        ends = self._rows(
+            np.array([(centres + low * sizes).min(0), (centres + high * sizes).max(0)])
+        )
+        return {name: np.sort(ends[name]) for name in self.kinds}
+
     def draw(self, lam: Array, n: int, rng: np.random.Generator) -> pd.DataFrame:
         location, scale = self._location_and_scale(lam)
         standard = rng.standard_exponential if self.is_half_line else rng.standard_normal

@@ -1,0 +1,145 @@
+"""A table for a paper, with labels for people: as Markdown, LaTeX or a workbook."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_maxent.errors import InputError
+from bayes_maxent.files import PathLike, replacing, write_text
+from bayes_maxent.reporting.answers import as_quoted
+from bayes_maxent.reporting.blocks import best_estimate, cells, readable
+from bayes_maxent.reporting.method import cautions
+from bayes_maxent.reporting.wording import Words
+from bayes_maxent.results.fit import Fit
+
+_DETAIL = ["map", "p_positive", "mcse", "stands_alone", "typical_change", "peak", "trough", "kind"]
+_IN_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: f"${sign}$" for sign in "<>|"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "–": "--",
+        "−": "$-$",
+        "×": r"$\times$",
+        "λ": r"$\lambda$",
+    },
+    **{"²": "$^2$", "³": "$^3$", "⁴": "$^4$", "≥": r"$\geq$", "≤": r"$\leq$", "½": "1/2"},
+}
+
+
+@dataclass(frozen=True)
+class Paper:
+    title: str
+    values: pd.DataFrame
+    note: str
+
+    @classmethod
+    def of(cls, fit: Fit, name: str, prob: float) -> Self:
+        """Where the model's own intervals are too narrow, it has the robust ones."""
+        words, quoted, name = Words(fit.family), fit.robust, name.replace("-", "_")
+        if name == "parameters":
+            summary = quoted.summary(prob).drop(index=fit.family.wiggles)
+            table = summary[["mean", "sd", "lower", "upper", "ml", "ml_se", "map"]].rename_axis(
+                "parameter"
+            )
+            table = table.reset_index()
+        else:
+            table = quoted.quantity(name, prob)
+            table = as_quoted(table) if name == "answers" else table
+        table = words.table(table)
+        if table.empty:
+            raise InputError(f"{name} has only the pieces of curves, which mean nothing alone.")
+        best = best_estimate(table) if "ml" in table else ""
+        table = table.drop(columns=[own for own in _DETAIL if own != best], errors="ignore")
+        if "lower" in table and best in ("mean", "median"):  # the result first, then ML
+            last = [own for own in ("ml", "ml_se", "note") if own in table]
+            table = table.drop(columns=last).join(table[last])
+        table = readable(table.replace("", np.nan), prob)
+        table = table.fillna(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), ""))
+        table.columns = [heading[0].upper() + heading[1:] for heading in table]
+        remarks = [f"{remark}." for remark in cautions(quoted)]
+        interval = [f"The ends are those of the equal-tailed {prob:.0%} posterior interval."]
+        note = [fit.verdict] * (not fit.ok) + [fit.description(), *interval * bool(fit.diagnostics)]
+        return cls(
+            fit.spec.title or name.replace("_", " ").capitalize(), table, " ".join(note + remarks)
+        )
+
+    @property
+    def text(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            cells(self.values, len(self.values), aligned=True), columns=self.values.columns
+        )
+
+    @property
+    def _is_numeric(self) -> list[bool]:
+        return [column.dtype.kind in "iuf" for _, column in self.values.items()]
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", " ".join(text.split()))
+
+        rule = ["--:" if is_numeric else ":--" for is_numeric in self._is_numeric]
+        head, *body = (map(escaped, row) for row in [list(self.values), *self.text.to_numpy()])
+        rows = "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *body])
+        return f"**{escaped(self.title)}**\n\n{rows}\n\n{escaped(self.note)}\n"
+
+    def latex(self) -> str:
+        def escaped(text: str) -> str:
+            return "".join(_IN_LATEX.get(sign, sign) for sign in " ".join(text.split()))
+
+        head, *body = (
+            " & ".join(map(escaped, row)) + r" \\"
+            for row in [list(self.values), *self.text.to_numpy()]
+        )
+        columns = "".join("r" if is_numeric else "l" for is_numeric in self._is_numeric)
+        lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}", r"\centering"]
+        lines += [rf"\caption{{{escaped(self.title)}}}", rf"\begin{{tabular}}{{{columns}}}"]
+        lines += [r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+        lines += [rf"\par\smallskip\footnotesize {escaped(self.note)}", r"\end{table}", ""]
+        return "\n".join(lines)
+
+    def _workbook(self, path: Path) -> None:
+        """Numbers keep all their digits. Text stays text, even if it looks like a formula."""
+        from openpyxl import Workbook
+        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+        from openpyxl.styles import Font
+
+        sheet = (book := Workbook()).worksheets[0]
+        rows = [[self.title], list(self.values), *self.values.to_numpy(object), [], [self.note]]
+        for i, row in enumerate(rows, 1):
+            for j, value in enumerate(row, 1):
+                cell = sheet.cell(i, j)
+                if isinstance(value, str) or np.isinf(value):
+                    cell.value, cell.data_type = ILLEGAL_CHARACTERS_RE.sub(" ", str(value)), "s"
+                elif not pd.isna(value):
+                    cell.value = value
+                    cell.number_format = (
+                        "0.000" if 0.01 <= abs(value) < 1e4 and value % 1 else "General"
+                    )
+                cell.font = Font(bold=i <= 2)
+        for cell, (heading, column) in zip(sheet[2], self.text.items(), strict=False):
+            width = max(len(str(heading)), column.str.len().max(), 9)
+            sheet.column_dimensions[cell.column_letter].width = min(width + 2, 60)
+        book.save(path)
+
+    def write(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+        match Path(path).suffix.lower():
+            case ".md":
+                write_text(path, self.markdown(), inputs)
+            case ".tex":
+                write_text(path, self.latex(), inputs)
+            case ".xlsx":
+                with replacing(path, inputs) as draft:
+                    self._workbook(draft)
+            case _:
+                raise InputError(
+                    f"A table is written as .md, .tex or .xlsx, not {Path(path).name!r}."
+                )

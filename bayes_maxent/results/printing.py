@@ -1,0 +1,51 @@
+"""A fit as it prints: in a terminal, and in a notebook."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from bayes_maxent.results.fit import Fit
+
+_NUMBER = "{:.4g}".format
+
+
+def _heading(fit: "Fit") -> list[str]:
+    prior = [f"Prior: {fit.record.prior}."] if fit.record.prior else []
+    remarks = [f"{remark}." for remark in fit.remarks()]
+    return [fit.verdict, fit.description(), f"Model: {fit.family.equation()}", *prior, *remarks]
+
+
+def _tables(fit: "Fit", prob: float) -> list[pd.DataFrame]:
+    """The parameters, and the answers to any questions."""
+    table = fit.summary(prob).loc[:, "ml":"r_hat"].drop(columns="r_hat", index=fit.family.wiggles)
+    ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
+    robust = {f"robust_{end}": f"robust {share}" for end, share in ends.items()}
+    tables = [
+        table.drop(columns=list(ends)).rename(columns=robust) if "robust_sd" in table else table
+    ]
+    if fit.spec.questions:
+        answers = fit.quantity("answers", prob)
+        names = answers.filter(["question", "level", "class"]).agg(
+            lambda own: ": ".join(filter(None, own)), axis=1
+        )
+        answers = answers.loc[:, "ml":].set_axis(list(names)).drop(columns="mcse")
+        hidden = ["median"] * bool(answers["mean"].notna().all()) + ["note"] * (
+            not any(answers["note"])
+        )
+        tables.append(answers.drop(columns=hidden))
+    return [own.dropna(axis=1, how="all").rename(columns=ends) for own in tables]
+
+
+def as_text(fit: "Fit", prob: float, most_rows: int | None) -> str:
+    tables = (own.to_string(float_format=_NUMBER, max_rows=most_rows) for own in _tables(fit, prob))
+    return "\n\n".join(["\n".join(_heading(fit)), *tables])
+
+
+def as_html(fit: "Fit") -> str:
+    verdict, *rest = map(escape, _heading(fit))
+    tables = "".join(own.to_html(float_format=_NUMBER, max_rows=60) for own in _tables(fit, 0.9))
+    ignore = "tex2jax_ignore mathjax_ignore"  # a notebook would typeset labels such as $5_$10
+    heading = f"<p><strong>{verdict}</strong><br>{'<br>'.join(rest)}</p>"
+    return f'<div class="{ignore}">{heading}{tables}</div>'
