@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayes_maxent.reporting import charts
-from bayes_maxent.reporting.blocks import Block, best_estimate, digits_for, number, readable
+from bayes_maxent.reporting.blocks import Block, best_estimate, readable, to_the_width
 
 _MOST_SHOWN = 6
 
@@ -32,11 +32,10 @@ def row_labels(table: pd.DataFrame) -> list[str]:
 def cards(table: pd.DataFrame, prob: float) -> list[Card]:
     found = []
     for question, own in as_quoted(table).groupby("question", sort=False):
-        rows, best = [], best_estimate(own)
+        rows, best, width = [], best_estimate(own), (own["upper"] - own["lower"]).min()
         for label, (_, row) in zip(row_labels(own), own.iterrows(), strict=True):
-            digits = digits_for(row[best], row["upper"] - row["lower"])
-            ends = " to ".join(number(row[end], digits) for end in ("lower", "upper"))
-            rows.append((label, number(row[best], digits), ends * bool(pd.notna(row["lower"]))))
+            value, low, high = (to_the_width(row[name], width) for name in (best, "lower", "upper"))
+            rows.append((label, value, f"{low} to {high}" * bool(pd.notna(row["lower"]))))
         first = own.iloc[0]
         about = [first["of"]] * (own["of"].nunique() == 1)
         about += [f"by {first.get('by')}"] * bool(first.get("by")) + [first.get("effect")]
@@ -58,10 +57,11 @@ def cards(table: pd.DataFrame, prob: float) -> list[Card]:
 def headline(card: Card) -> str:
     """In one line."""
     rows = (
-        f"{label} {value}".strip() + f" ({ends})" * bool(ends)
+        f"{label}: " * bool(label) + value + f" ({ends})" * bool(ends)
         for label, value, ends in card.rows[:3]
     )
-    return f"{card.question}: {'; '.join(rows)}{'; …' * (len(card.rows) > 3)}"
+    asked = card.question if card.question.endswith("?") else f"{card.question}:"
+    return f"{asked} {'; '.join(rows)}" + "; …" * (len(card.rows) > 3)
 
 
 def answers(table: pd.DataFrame, prob: float) -> Block:

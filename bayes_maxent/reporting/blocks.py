@@ -1,6 +1,7 @@
 """The pieces that pages are made of, and how numbers are written in them."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,14 +27,15 @@ class Block:
     table: pd.DataFrame | None = None
     code: str = ""
     is_problem: bool = False
-    is_pictured: bool = False  # its main figure is on the first screen
+
+    @property
+    def sentences(self) -> list[str]:
+        return re.split(r"(?<=\.) (?=[A-Z])", self.finding) if self.finding else []
 
     def is_table_folded(self, is_secondary: bool) -> bool:
         """A table `is_secondary` among the results, where a figure or sentence says enough."""
         rows = 0 if self.table is None else len(self.table)
-        if is_secondary:
-            return bool(self.images) or self.is_pictured or rows > 3 or not self.finding
-        return rows > (12 if self.images else 25)
+        return is_secondary or rows > (12 if self.images else 25)
 
     def is_wide(self, is_secondary: bool) -> bool:
         columns = 0 if self.table is None else self.table.shape[1]
@@ -104,6 +106,13 @@ def readable(table: pd.DataFrame, prob: float) -> pd.DataFrame:
     )
 
 
+def to_the_width(value: float, width: float) -> str:
+    """With the decimals that an interval of that width makes worth reading."""
+    if not (1e-5 < width < 1e6 and math.isfinite(value)):
+        return number(value, digits_for(value, width))
+    return f"{value:z,.{max(0, 1 - math.floor(math.log10(width / 2)))}f}".replace("-", "−")
+
+
 def cells(table: pd.DataFrame, most: int = MOST_ROWS, aligned: bool = False) -> list[list[str]]:
     """Every cell as text. If `aligned`, a row's numbers all end at the digit that matters."""
     ends = [name for name in table.columns if name.endswith("%")][:2]
@@ -115,16 +124,14 @@ def cells(table: pd.DataFrame, most: int = MOST_ROWS, aligned: bool = False) -> 
         values = [
             0.0 if isinstance(v, float) and abs(v) < 1e-7 * width else v for v in row.values()
         ]
-        is_plain = (
-            aligned and 1e-6 < width < 1e6 and row[ends[-1]] < 1e3 * abs(row[ends[0]] or 1e99)
+        # A long tail says nothing of how well the rest is known.
+        width = (
+            min(width, 4 * abs(row[ends[0]]) + width / 30) if aligned and width > 0 else math.nan
         )
-        places = max(0, 1 - math.floor(math.log10(width / 2))) if is_plain else None
         rows.append(
             [
-                f"{value:z,.{places}f}".replace("-", "−")
-                if places is not None and isinstance(value, float) and math.isfinite(value)
-                else number(value, digits)
-                for value in values
+                to_the_width(v, width) if width > 0 and isinstance(v, float) else number(v, digits)
+                for v in values
             ]
         )
     return rows

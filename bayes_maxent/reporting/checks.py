@@ -14,6 +14,7 @@ from bayes_maxent.results.any_posterior import AnyPosterior
 from bayes_maxent.results.fit import Fit
 
 _SURPRISING = 0.01
+_DECISIVE = 3 * SENSITIVE  # for the first screen
 
 
 def posterior_predictive(fit: Fit | AnyPosterior, prob: float) -> Block:
@@ -25,12 +26,13 @@ def posterior_predictive(fit: Fit | AnyPosterior, prob: float) -> Block:
             "compared, whether or not it is right."
         )
         return Block("Posterior predictive check", finding)
+    if isinstance(fit, Fit):
+        table = table.assign(statistic=table["statistic"].map(Words(fit.family).sentence))
     odd = table["statistic"][~table["p"].between(_SURPRISING, 1 - _SURPRISING)]
     finding = "Data simulated from the fit resemble the real data in every statistic below."
     if len(odd):
         finding = (
-            f"Data simulated from the fit differ from the real data in: {listing(odd, 4)}. Add "
-            "features if these matter to you."
+            f"The model fails to reproduce the {listing(odd, 2)}, so add features if that matters."
         )
     reading = (
         "The model was not made to match these statistics. A dot at either "
@@ -113,8 +115,8 @@ def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
     finding = "No parameter is sensitive to the prior."
     if len(swayed):
         finding = (
-            f"The prior affects {listing(swayed, 3)}. Refit with another prior scale, and see "
-            "whether your conclusions hold."
+            f"The prior affects {listing(swayed, 3)}, so see whether your conclusions hold "
+            "under another."
         )
     reading = (
         "How far each posterior moves when the prior is made slightly stronger or weaker "
@@ -128,7 +130,7 @@ def sensitivity(fit: Fit | AnyPosterior, prob: float) -> Block:
     )
     # A species model's prior is its regularization, which is meant to matter.
     is_meant = isinstance(fit, Fit) and fit.spec.model == "presence"
-    is_problem = len(swayed) > 0 and not is_meant
+    is_problem = bool(table["sensitivity"].max() > _DECISIVE) and not is_meant
     return Block("Sensitivity to the prior", finding, reading, [plot], is_problem=is_problem)
 
 
@@ -146,8 +148,9 @@ def calibration(table: pd.DataFrame, prob: float) -> Block:
     ]
     outside = int((~table["observed"].between(table["lower"] - 1e-9, table["upper"] + 1e-9)).sum())
     finding = (
-        f"In {outside} of {counted(len(table), 'bin')} the observed share is outside its bar; "
-        f"chance alone would give up to about {number(0.1 * len(table), 2)}."
+        f"The predicted probability misses the observed share in {outside} of "
+        f"{counted(len(table), 'bin')}, where chance would give about "
+        f"{number(0.1 * len(table), 2)}."
     )
     reading = (
         "Rows are binned by predicted probability. Dots should follow the diagonal, within the "
@@ -182,9 +185,8 @@ def expectations(table: pd.DataFrame, prob: float) -> Block:
     finding = "The two estimates agree for every feature and class."
     if len(apart):
         finding = (
-            "The two estimates differ by over three standard errors for "
-            f"{listing(apart['feature'] + ' in class ' + apart['class'], 3)}. The formula may "
-            "lack a feature."
+            f"The model misses the mean of {listing(apart['feature'].unique(), 3)} within a class, "
+            "so the formula may lack a feature."
         )
     shown = table[["feature", "class"]].copy()
     for claim, heading in (("claim_1", "own rows (Claim 1)"), ("claim_2", "model (Claim 2)")):

@@ -10,6 +10,7 @@ from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.files import PathLike, replacing
 from bayes_maxent.reporting.canvas import style
 from bayes_maxent.reporting.fit_report import builders
+from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.fit import Fit
 
 _FORMATS = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
@@ -36,6 +37,9 @@ def figure(fit: Fit, name: str, prob: float) -> Figure:
     """A part's own name stands for its first figure."""
     part = name.partition(":")[0].replace("-", "_")
     figures = _of_part(fit, part, prob) if part in builders(fit, prob) else {}
+    if figures and ":" in name:  # a column's own name finds it too
+        labelled = f"{part}:{Words(fit.family).variable(name.partition(':')[2])}"
+        name = labelled if labelled in figures else name
     name = next(iter(figures), name) if ":" not in name else part + name[len(part) :]
     if name not in figures:
         raise InputError(

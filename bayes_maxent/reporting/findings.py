@@ -162,11 +162,9 @@ def step_effects(table: pd.DataFrame, prob: float) -> Block:
 def _step_sentence(row: pd.Series, prob: float) -> str:
     variable, response, change = row["variable"], row["response"], row["change"]
     size = with_interval(row, prob, " percentage points")
-    if " against " in change:
-        return f"For {variable} {change}, {response} differs by {size}."
     turns = row[["peak", "trough"]].dropna().sort_values()
     if turns.empty:
-        return f"With {change[1:]} more of {variable}, {response} differs by {size}."
+        return f"For {variable}: {change}, {response} differs by {size}."
     course = ", then ".join(
         f"{'rises' if kind == 'peak' else 'falls'} until about {number(place)}"
         for kind, place in turns.items()

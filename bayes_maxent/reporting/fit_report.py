@@ -1,9 +1,9 @@
 """A fit's report: the first screen, the results, and a reviewer's detail folded below."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from bayes_maxent.errors import InputError, counted, listing
@@ -15,7 +15,7 @@ from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.fit import Fit
 
 type Builder = Callable[[], list[Block]]
-_MOST_FINDINGS = 4
+_FIRST_LINES = 8
 _GENERAL_CHECKS = (checks.posterior_predictive, checks.prior_predictive, checks.cross_validation)
 
 
@@ -53,26 +53,30 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
 
     # What stands on the first screen is not said again below.
     picture = next((block for block in results + estimates if block.images), None)
-    leading = [block for block in results if block.finding][: 0 if cards else 2]
-    sentences = [own for block in leading for own in _sentences(block.finding)]
-    leading = leading[: 1 + (len(sentences) <= _MOST_FINDINGS)]
+    room = _FIRST_LINES - sum(1 + len(card.rows) for card in cards)
+    leading = [block for block in results if block.finding][:2]
+    lengths = accumulate(2 * len(block.sentences) for block in leading)
+    leading = [block for block, length in zip(leading, lengths, strict=True) if length <= room]
 
     def rest(block: Block) -> Block:
         is_said = any(block is own for own in leading + cautions)
-        shown = replace(block, images=block.images[1:], reading="", is_pictured=True)
+        shown = replace(block, images=block.images[1:], reading="")
         return replace(shown if block is picture else block, finding=block.finding * (not is_said))
 
     results, estimates, tests = (list(map(rest, own)) for own in (results, estimates, tests))
-    main = [block for block in results if block.finding or block.images]
-    tables = [block for block in results if not (block.finding or block.images)] + estimates
+    main = [block for block in results + in_full if block.finding or block.images]
+    tables = [
+        block for block in in_full + results if not (block.finding or block.images)
+    ] + estimates
+    tables = [block for block in tables if block.table is not None or block.reading]
     sections = [
-        Section("Results", main + in_full, folds_tables=True),
+        Section("Results", main, folds_tables=True),
         Section("Tables", tables, "The parameters, with ML and the MAP beside the posterior"),
         Section("Checks", tests, _of_checks(tests)),
         Section("Sampling", sampling, "Traces, ranks and effective sample sizes" * fit.ok),
         Section("Method", method.method(fit), "The model, its prior, the data and the versions"),
     ]
-    sentences = [own for block in leading for own in _sentences(block.finding)]
+    sentences = [own for block in leading for own in block.sentences]
     return {
         "title": fit.spec.title or f"A {fit.spec.model} model",
         "lead": " ".join(
@@ -88,10 +92,6 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
         "remarks": method.cautions(fit),
         "sections": [section for section in sections if section.blocks],
     }
-
-
-def _sentences(text: str) -> list[str]:
-    return re.split(r"(?<=\.) (?=[A-Z])", text)
 
 
 def _of_checks(tests: list[Block]) -> str:

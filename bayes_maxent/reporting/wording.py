@@ -1,5 +1,6 @@
 """A fit's variables and parameters as people say them: "children: 3+ against 0"."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from bayes_maxent.spec import Wording
 from bayes_maxent.terms.design import Design
 
 _VARIABLES = ("variable", "first", "second", "grouping", "by")
+_SENTENCES = ("response", "of", "note")
 _FEATURES = ("feature", "component", "parameter")
 
 
@@ -24,6 +26,11 @@ class Words:
         stated = {folded(column): own for column, own in self.family.spec.labels.items()}
         own = stated.get(folded(name), Wording())
         return (own.name or name) + f" ({own.unit})" * bool(own.unit)
+
+    def sentence(self, text: str) -> str:
+        """With each labelled column that stands in it, outside quotes, under its name."""
+        names = {column: own.name for column, own in self.family.spec.labels.items() if own.name}
+        return re.sub(r"'[^']*'|`[^`]*`|[\w.]+", lambda m: names.get(m[0].strip("`"), m[0]), text)
 
     def _of_design(self, design: Design) -> dict[str, str]:
         return {name: term.in_words(name, self.variable) for name, term in design.term_of.items()}
@@ -77,6 +84,8 @@ class Words:
         """A quantity, without the rows of a curve's pieces."""
         if "feature" in table:
             table = table[~table["feature"].isin(self.pieces)].reset_index(drop=True)
+        if "claim_1" in table:  # its features are expressions of their own
+            return table.assign(feature=table["feature"].map(self.sentence))
         features = [
             name for name in (*_FEATURES, *["effect"] * ("grouping" in table)) if name in table
         ]
@@ -87,4 +96,5 @@ class Words:
             worded[name] = table[name].map(
                 {own: self.variable(own) for own in table[name].unique()}
             )
+        worded |= {name: table[name].map(self.sentence) for name in _SENTENCES if name in table}
         return table.assign(**worded)

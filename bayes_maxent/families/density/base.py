@@ -135,7 +135,8 @@ def joint(support: Support, estimates: Estimates, centre: Array) -> pd.DataFrame
             )
         states = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
     heights = np.exp(log_density(support, centre, estimates.stack)(terms(support, states)))
-    totals = volume * pd.DataFrame(heights).groupby([states[name].array for name in pair]).sum()
+    by = [states[name].reset_index(drop=True) for name in pair]
+    totals = volume * pd.DataFrame(heights).groupby(by).sum()
     places = {
         key: totals.index.get_level_values(k)
         for k, key in enumerate(("first_value", "second_value"))

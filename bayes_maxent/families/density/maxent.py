@@ -281,7 +281,7 @@ class Maxent(densities.OnSupport):
         is_whole = by or self.groups.count <= _MOST_MIXED
         rows = self.rows if is_whole else representative(self.rows, _MOST_MIXED)
         cells = self._cells(rows, np.zeros((1, len(self.listed) + self.groups.count)))[0]
-        levels = [rows[name].array for name in by] or np.zeros(len(rows))
+        levels = [rows[name].to_numpy() for name in by] or np.zeros(len(rows))
         shares = pd.crosstab(levels, cells, masses(rows), aggfunc="sum", normalize="index").fillna(
             0
         )
