@@ -426,7 +426,7 @@ def test_a_dot_leaves_out_the_groups_and_bands_are_labels():
 def test_the_report_shows_each_group(tmp_path):
     bm.report(example("train"), tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert "A caterpillar plot of hours by person" in page
+    assert "A caterpillar plot of Travel time (hours) by person" in page
     assert "Not available" not in page
 
 

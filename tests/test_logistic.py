@@ -177,11 +177,18 @@ def test_the_default_leaves_a_slope_whose_information_lies_in_a_corner_of_its_ra
     assert row["sd"] == pytest.approx(row["ml_se"], rel=0.3)
 
 
+def test_a_level_without_a_success_has_no_ml_where_there_is_no_intercept_either():
+    table = pd.DataFrame({"g": list("abc"), "hits": [0, 5, 1], "misses": [12, 4, 7]})
+    fit = bm.Logistic("cbind(hits, misses) ~ 0 + g", sampler=POINT).fit(table)
+    assert fit.summary()["ml"].isna().all()
+    assert "keeps rising along g[a]." in str(fit)
+
+
 def test_more_coefficients_than_rows_have_a_posterior(rng):
     frame = pd.DataFrame(rng.normal(size=(30, 60))).add_prefix("x")
     fit = bm.Logistic("y ~ .").fit(frame.assign(y=frame.x0 > 0))
     assert fit.ok
-    assert fit.summary()["mean"].abs().idxmax() == "x0"
+    assert fit.summary()["mean"].drop("Intercept").abs().idxmax() == "x0"
 
 
 def test_an_indicator_has_the_same_prior_as_a_number_or_a_label():

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.study import bootstrap_masses, masses
 from bayes_maxent.families.estimates import POINTS, Estimates
 from bayes_maxent.terms.spread import is_two_valued
 
@@ -18,6 +19,15 @@ _WORK, _FEWEST_DRAWS = 300_000_000, 200
 def affordable(estimates: Estimates, cells: int) -> Estimates:
     """With as many draws as can be afforded, if each costs so many cells."""
     return estimates.thinned(max(_FEWEST_DRAWS, _WORK // cells))
+
+
+def bootstrapped(rows: pd.DataFrame, part: slice, length: int) -> Array:
+    """For a part of a stack: the rows' masses at ML and MAP, and resampled at each draw."""
+    places = np.arange(length)[part]
+    weights = np.tile(masses(rows)[:, None], len(places))
+    rng, is_draw = np.random.default_rng(part.start), places >= POINTS
+    weights[:, is_draw] = bootstrap_masses(rows, is_draw.sum(), rng)
+    return weights
 
 
 class Distributions(Protocol):
@@ -73,9 +83,9 @@ class Weighted:
         total, sums = totals[:1], totals[1:]
         if self.is_sample is not None:
             # An event never seen would get an interval of no width: add Jeffreys' prior.
-            halves = np.random.default_rng(0).gamma(0.5, size=(2, *sums.shape))
-            halves *= np.outer(list(map(is_two_valued, values.T)), self.is_sample)[..., None]
-            halves[..., :POINTS] = 0
+            halves, own = np.zeros((2, *sums.shape)), np.s_[:, :, self.is_sample, POINTS:]
+            halves[own] = np.random.default_rng(0).gamma(0.5, size=halves[own].shape)
+            halves[:, [not is_two_valued(column) for column in values.T]] = 0
             ends = np.array([values.min(axis=0), values.max(axis=0)])[..., None, None]
             total, sums = total + halves.sum(axis=0), sums + (halves * ends).sum(axis=0)
         with np.errstate(invalid="ignore"):

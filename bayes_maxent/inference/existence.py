@@ -34,7 +34,8 @@ def maximum_likelihood(
     standardizer = sparse.diags_array(1 / np.sqrt((to_user**2).sum(axis=1))) @ to_user
     blameable = np.ones(to_user.shape[0], bool)
     if len(blameable) == len(is_intercept) and not is_intercept.all():
-        blameable = ~is_intercept
+        # In `0 + g` the constant is spread over the levels, none of which is an intercept.
+        blameable = ~is_intercept | (abs(to_user[~is_intercept][:, is_intercept]).sum() > 1e-9)
     if len(start) <= _MOST_FOR_LINEAR_PROGRAM and likelihood.violations(optimum.step) is not None:
         if found := _separating(likelihood, standardizer.toarray(), blameable):
             return Divergence(found)

@@ -73,7 +73,7 @@ def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
         Section("Results", main, folds_tables=True),
         Section("Tables", tables, "The parameters, with ML and the MAP beside the posterior"),
         Section("Checks", tests, _of_checks(tests)),
-        Section("Sampling", sampling, "Traces, ranks and effective sample sizes" * fit.ok),
+        Section("Sampling", sampling, "Whether the draws can be relied on" * fit.ok),
         Section("Method", method.method(fit), "The model, its prior, the data and the versions"),
     ]
     sentences = [own for block in leading for own in block.sentences]

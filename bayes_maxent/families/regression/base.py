@@ -146,10 +146,11 @@ class Regression(Family):
         classes = {"class": self.groups.classes * len(names)} if self.groups.classes else {}
         return labelled(table, grouping=np.repeat(names, shares.shape[1]), **classes)
 
-    def _for_calibration(self, estimates: Estimates, most: int) -> Array:
+    def _for_calibration(self, estimates: Estimates, most: int) -> Estimates:
         """With groups, one draw: their mean effects have seen the outcomes, so would seem timid."""
-        lams = estimates.thinned(1 if self.groups else most).draws
-        return lams if len(lams) else estimates.centre[None]
+        if self.groups and len(estimates.draws):
+            return Estimates(None, None, estimates.draws[:1])
+        return estimates.thinned(most)
 
     def far_outside(self, rows: pd.DataFrame) -> Faults:
         """The rows at which a prediction extrapolates."""

@@ -341,7 +341,9 @@ class Choice(Regression):
     def calibration(self, estimates: Estimates) -> pd.DataFrame:
         """Observed against predicted shares, in bins of predicted probability."""
         shares = np.concatenate(
-            self._over_sets(self._for_calibration(estimates, 200), lambda _, p: p.mean(axis=1))
+            self._over_sets(
+                self._for_calibration(estimates, 200).stack, lambda _, p: p.mean(axis=1)
+            )
         )
         table = calibration_table(self._counts, shares, self._sets.totals(self._counts), self.rows)
         return labelled(table, response="alternative chosen")

@@ -16,15 +16,13 @@ from bayes_maxent.data.observations import Faults, representative
 from bayes_maxent.data.study import (
     CLUSTER,
     COUNT,
-    bootstrap_masses,
     clusters_of,
-    masses,
     unpacked,
     weights_of,
 )
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Response, Statistics, refuse_by, whole_data
-from bayes_maxent.families.distributions import Weighted, affordable
+from bayes_maxent.families.distributions import Weighted, affordable, bootstrapped
 from bayes_maxent.families.estimates import POINTS, Estimates, labelled
 from bayes_maxent.families.groups import KINDS_OF_EFFECT, Whose
 from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
@@ -247,7 +245,8 @@ class Classifier(Regression):
 
     def calibration(self, estimates: Estimates) -> pd.DataFrame:
         """Observed against predicted shares, in bins of predicted probability."""
-        lams = self._for_calibration(estimates, max(10, 20_000_000 // len(self.rows)))
+        drawn = self._for_calibration(estimates, max(10, 20_000_000 // len(self.rows)))
+        lams = drawn.draws if len(drawn.draws) else drawn.centre[None]
         eta, width = self.log_odds(self.rows, lams), len(lams) * len(self.classes)
         parts = slices(len(self.rows), max(width, len(self.design.names)), 500_000)
         shares = np.vstack(list(threaded(lambda part: self.shares(eta(part)).mean(axis=2), parts)))
@@ -280,8 +279,7 @@ class Classifier(Regression):
 
         def of(part: slice) -> Array:
             lams = estimates.stack[part]
-            weights = bootstrap_masses(self.rows, len(lams), np.random.default_rng(part.start))
-            weights[:, : max(POINTS - part.start, 0)] = masses(self.rows)[:, None]
+            weights = bootstrapped(self.rows, part, len(estimates.stack))
             claims = [own * weights[:, None]]
             if has_both:
                 claims.append(
