@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayes_maxent.api import Model
-    from bayes_maxent.constructors import Choice, Logistic, Maxent, Pairwise, Presence
+    from bayes_maxent.constructors import Choice, Logistic, Maxent, Pairwise, Presence, Reweight
     from bayes_maxent.distribution import MaxentDistribution
     from bayes_maxent.errors import InputError
     from bayes_maxent.reporting.pages import report
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "Pairwise",
     "Presence",
+    "Reweight",
     "compare",
     "load",
     "report",

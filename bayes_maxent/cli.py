@@ -67,7 +67,8 @@ def _load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
 
 
 def _caveats(fit: "Fit | AnyPosterior") -> None:
-    _say(*[fit.verdict] * (not fit.ok), *(f"{remark}." for remark in fit.remarks()))
+    is_doubtful = not fit.ok or bool(getattr(fit, "caveat", ""))
+    _say(*[fit.verdict] * is_doubtful, *(f"{remark}." for remark in fit.remarks()))
     warnings.filterwarnings("ignore", message="DO NOT TRUST")
 
 
@@ -198,6 +199,27 @@ def ask(
         raise InputError('This fit has no questions. Ask one, such as "parameters: a / b".')
     table = fitted.ask(**{"prob": prob} | keys) if keys else fitted.quantity("answers", prob)
     _show(table, as_json, output)
+
+
+@app.command()
+def weights(
+    fit_file: FitFile,
+    output: Output,
+    replicates: Annotated[int, typer.Option(min=0, help="Add so many replicate weights.")] = 0,
+) -> None:
+    """Write a reweighting's weights, one for each row of its table, in order."""
+    import pandas as pd
+
+    from bayes_maxent.data.export import write_csv
+
+    _caveats(fitted := _load(fit_file, output))
+    own = fitted.weights()
+    table = pd.DataFrame({"row": range(1, len(own) + 1), "weight": own})
+    if replicates:
+        names = [f"replicate_{number}" for number in range(1, replicates + 1)]
+        table = table.join(pd.DataFrame(fitted.replicate_weights(replicates), columns=names))
+        _say("An estimate's variance is 4 times that of its replicates: Fay's method, rho = 0.5.")
+    write_csv(table, output)
 
 
 @app.command()

@@ -19,10 +19,13 @@ class Maxent(Model):
 
     Args:
         formula: The features, without an outcome.
-        support: For each variable `{"values": [...]}` or `{"interval": [a, b]}`; or a table.
+        support: For each variable its `values`, `interval` or `integers`; or a table.
         base: The base measure: a column of the support's table, or an expression.
-        moments: The features' means, in place of data.
+        moments: The features' means or a factor's margin, in place of data; or a table of them.
         n: The number of observations behind the moments.
+        errors: The moments' standard errors, or a table of their covariance.
+        theta: The weight of the entropy against χ²/2; by default it is learned.
+        resolution: The step to which the data were rounded; or one for each variable.
         solver: How the moments are matched.
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
@@ -49,8 +52,11 @@ class Maxent(Model):
         *,
         support: Mapping[str, Settings] | TableLike,
         base: str | None = None,
-        moments: Mapping[str, float] | None = None,
+        moments: Mapping[str, float | Mapping[Any, float]] | TableLike | None = None,
         n: int | None = None,
+        errors: Mapping[str, float] | TableLike | None = None,
+        theta: float | None = None,
+        resolution: float | Mapping[str, float] | None = None,
         solver: Solver = "newton",
         data: TableLike | None = None,
         weights: str | None = None,
@@ -71,6 +77,73 @@ class Maxent(Model):
         credit: str | None = None,
     ) -> None:
         super().__init__(model="maxent", **_arguments(locals()))
+
+
+class Reweight(Model):
+    """Weights for a sample that meet targets: raking, entropy balancing, MAIC or refinement.
+
+    Args:
+        formula: `outcomes ~ features to match`, or the features alone.
+        moments: The features' means or a factor's margin; or a table of them.
+        n: The number of observations behind the targets, if they are estimates.
+        errors: The moments' standard errors, or a table of their covariance.
+        theta: The weight of the entropy against χ²/2; by default it is learned.
+        population: A complete table whose means are the targets.
+        population_weights: Its column of weights or counts.
+        treatment: A column, whose controls are matched to its treated rows.
+        treated: Its label for the treated rows, if that is not plain.
+        cap: The largest weight, as a multiple of the mean.
+        data: A table or its path. It may be left to `fit`.
+        weights: A column of whole counts.
+        counts: Whether counts are really counts, where they look like a mistake.
+        sampling_weights: A column of base weights, on any scale.
+        cluster: A column that names what was sampled, such as a person or a school.
+        strata: A column that names the strata of a survey.
+        robust: It changes nothing, as these intervals always are.
+        categorical: Columns to take as labels, exactly as typed.
+        missing: Further codes for a missing value, such as -99.
+        blank: The number that an empty cell of a feature stands for.
+        prior: As in `{"family": "laplace", "scale": 1}`; or a function that makes λ in PyMC.
+        priors: By term or coefficient, as in `{"x": {"mean": 0.3, "scale": 0.1}}`.
+        sampler: Any of `method`, `engine`, `draws`, `chains`, `seed` and `retries`.
+        questions: By name, each with the keys of `Fit.ask`.
+        labels: For each column, its name in reports; or `{"name": ..., "unit": ...}`.
+        title: The heading of the report.
+        credit: Where the data come from.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        *,
+        moments: Mapping[str, float | Mapping[Any, float]] | TableLike | None = None,
+        n: int | None = None,
+        errors: Mapping[str, float] | TableLike | None = None,
+        theta: float | None = None,
+        population: TableLike | None = None,
+        population_weights: str | None = None,
+        treatment: str | None = None,
+        treated: str | float | None = None,
+        cap: float | None = None,
+        data: TableLike | None = None,
+        weights: str | None = None,
+        counts: bool = False,
+        sampling_weights: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
+        robust: bool = False,
+        categorical: Names = (),
+        missing: Labels | None = None,
+        blank: float | None = None,
+        prior: Settings | OwnPrior | None = None,
+        priors: Mapping[str, Settings] | None = None,
+        sampler: Settings | None = None,
+        questions: Mapping[str, Settings] | None = None,
+        labels: Mapping[str, str | Settings] | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> None:
+        super().__init__(model="reweight", **_arguments(locals()))
 
 
 class Logistic(Model):

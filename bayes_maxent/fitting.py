@@ -13,8 +13,9 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.backends import fused
 from bayes_maxent.errors import InputError
-from bayes_maxent.families.base import Addition, Family, Prepared, Refinable
+from bayes_maxent.families.base import Addition, Family, Prepared, Refinable, Resampled
 from bayes_maxent.families.estimates import Estimates
+from bayes_maxent.inference.draws import Draws
 from bayes_maxent.inference.estimation import Modes, find_modes
 from bayes_maxent.inference.mixed.estimation import find_mixed_modes
 from bayes_maxent.inference.problem import Problem
@@ -22,9 +23,16 @@ from bayes_maxent.inference.sampling import Posterior, prior_draws, sample, unti
 from bayes_maxent.native.cache import give_pytensor_a_folder
 from bayes_maxent.results import storage
 from bayes_maxent.results.adjustment import adjustment_of
-from bayes_maxent.results.assembly import adjusted_groups, groups_of, record_of
+from bayes_maxent.results.assembly import (
+    Solution,
+    adjusted_groups,
+    groups_of,
+    provenance,
+    record_of,
+)
 from bayes_maxent.results.fit import Fit
 from bayes_maxent.results.questions.answers import answers, own_tables
+from bayes_maxent.results.record import MaximumLikelihood, Record
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -44,8 +52,14 @@ class Estimated:
     own_prior: OwnPrior | None = None
 
     @classmethod
-    def of(cls, family: Family, problem: Problem, own_prior: OwnPrior | None = None) -> "Estimated":
+    def of(
+        cls, family: Family, problem: Problem | None, own_prior: OwnPrior | None = None
+    ) -> "Estimated":
         """With a Z that is exact at the modes, and where the sampler is likely to go."""
+        if problem is None:
+            raise InputError(
+                "Targets without errors are met exactly, so λ has no prior and no PyMC model."
+            )
         find = find_mixed_modes if problem.groups else find_modes
         estimated = cls(family, problem, find(problem, family.spec, family.parameters), own_prior)
         if not (isinstance(family, Refinable) and family.approximates_z):
@@ -149,15 +163,42 @@ def _check_questions(estimated: Estimated) -> None:
         answers(family, Estimates(None, lam[0], lam[:0]), family.spec.questions, own_tables(family))
 
 
+def _by_resampling(family: Family, notices: list[str]) -> Fit:
+    assert isinstance(family, Resampled)
+    sampler, lam, posterior = family.spec.sampler, np.array(family.solution), None
+    errors = absent = np.full(len(lam), np.nan)
+    if family.spec.questions:
+        nothing = np.empty((0, len(lam)))
+        answers(family, Estimates(lam, None, nothing), family.spec.questions, own_tables(family))
+    if sampler.method != "none":
+        draws = sampler.chains * sampler.draws
+        limits.require(draws, limits.CELLS // 2000, "draws", "Ask for fewer draws.")
+        lams = family.resampled(draws)
+        chains = Draws(lams.reshape(sampler.chains, sampler.draws, -1))
+        posterior = Posterior.judged(chains, method="bootstrap")
+        errors = lams.std(axis=0)
+    record = Record(
+        ml=MaximumLikelihood(exists=True),
+        diagnostics=posterior.diagnostics if posterior else None,
+        prior=None,
+        notices=notices,
+        **provenance(family),
+    )
+    groups = groups_of(family, Solution(lam, errors, absent), posterior, None)
+    return Fit(family, record, storage.to_tree(groups, family, record))
+
+
 def fit(
     prepared: Prepared, own_prior: OwnPrior | None = None, tree: xr.DataTree | None = None
 ) -> Fit:
     """With a `tree`, its draws are the posterior."""
+    if prepared.problem is None and not own_prior and tree is None:
+        return _by_resampling(prepared.family, prepared.notices)
     estimated, posterior = Estimated.of(prepared.family, prepared.problem, own_prior), None
     sampler, adjusted = prepared.family.spec.sampler, None
     _check_questions(estimated)
     adjustment = adjustment_of(estimated.family, estimated.modes)
-    while tree is not None or (prepared.problem.has_posterior and sampler.method != "none"):
+    while tree is not None or (estimated.problem.has_posterior and sampler.method != "none"):
         posterior = estimated.sample() if tree is None else estimated.adopt(tree)
         if adjustment:
             adjusted = adjustment.of_draws(posterior.draws.lam, estimated.problem, sampler.seed)

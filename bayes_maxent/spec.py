@@ -149,23 +149,46 @@ class Domain(Keys):
         default=None, description="Either end may be .inf."
     )
 
+    integers: tuple[Bound, Bound] | None = Field(
+        default=None, description="The first and the last whole number; either may be .inf."
+    )
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.values is None) == (self.interval is None):
-            raise ValueError("give either `values` or `interval`")
-        if self.interval and not self.interval[0] < self.interval[1]:
+        if [self.values, self.interval, self.integers].count(None) != 2:
+            raise ValueError("give one of `values`, `interval` and `integers`")
+        if self.ends and not self.ends[0] < self.ends[1]:
             raise ValueError("the interval's lower end must be below its upper end")
+        if any(math.isfinite(end) and end % 1 for end in self.integers or ()):
+            raise ValueError("the ends of `integers` must be whole numbers")
         return self
 
     @property
+    def ends(self) -> tuple[float, float] | None:
+        return self.interval or self.integers
+
+    @property
     def is_unbounded(self) -> bool:
-        return any(map(math.isinf, self.interval or ()))
+        return any(map(math.isinf, self.ends or ()))
 
 
-SupportSpec = Annotated[
-    Annotated[dict[str, Domain], Field(min_length=1), Tag("")] | Annotated[str, Tag(" ")],
-    Discriminator(lambda value: " " if isinstance(value, str) else ""),
-]
+def _either(mapping: Any, other: Any) -> Any:
+    """A union whose errors speak only of the kind that was given."""
+    kinds = Annotated[mapping, Tag("")] | Annotated[other, Tag(" ")]
+    scalars = str | int | float
+    return Annotated[kinds, Discriminator(lambda value: " " * isinstance(value, scalars))]
+
+
+if TYPE_CHECKING:
+    SupportSpec = dict[str, Domain] | str
+    Moments = dict[str, dict[str, float] | float] | str
+    Errors = dict[str, float] | str
+    Resolution = dict[str, float] | float
+else:
+    SupportSpec = _either(Annotated[dict[str, Domain], Field(min_length=1)], str)
+    Moments = _either(dict[str, _either(dict[Label, Finite], Finite)], str)
+    Errors = _either(dict[str, Positive], str)
+    Resolution = _either(dict[str, Annotated[Finite, Field(ge=0)]], Annotated[Finite, Field(ge=0)])
 
 
 class ValidationSpec(Keys):
@@ -308,19 +331,39 @@ class FormulaSpec(Spec):
     formula: str = Field(description="`outcome ~ features`, or the features alone.")
 
 
-class MaxentSpec(FormulaSpec):
-    table_keys = ("data", "support")
+class TargetSpec(FormulaSpec):
+    moments: Moments | None = Field(
+        default=None, description="Features' means, or a factor's margin; or a table of them."
+    )
+    n: int | None = Field(
+        default=None, ge=1, le=10**15, description="Observations behind the targets."
+    )
+    errors: Errors | None = Field(
+        default=None, description="The moments' standard errors, or a table of their covariance."
+    )
+    theta: Positive | None = Field(
+        default=None, description="The weight of the entropy against χ²/2; by default learned."
+    )
+
+    @model_validator(mode="after")
+    def _errors_of_moments(self) -> Self:
+        if self.moments is None and (self.errors or self.theta):
+            raise ValueError("`errors` and `theta` go with `moments`")
+        if self.theta and (self.prior.is_stated or self.priors):
+            raise ValueError("`theta` is the prior, so it takes no `prior` or `priors`")
+        return self
+
+
+class MaxentSpec(TargetSpec):
+    table_keys = ("data", "support", "moments", "errors")
 
     model: Literal["maxent"] = "maxent"
     support: SupportSpec = Field(description="Values or an interval a variable, or a table.")
     base: Label | None = Field(
         default=None, description="The base measure: a column or an expression."
     )
-    moments: dict[str, Finite] | None = Field(
-        default=None, description="Feature means in place of data."
-    )
-    n: int | None = Field(
-        default=None, ge=1, le=10**15, description="Observations behind the moments."
+    resolution: Resolution | None = Field(
+        default=None, description="The step to which the data were rounded; or one a variable."
     )
     solver: Solver = "newton"
 
@@ -332,6 +375,34 @@ class MaxentSpec(FormulaSpec):
             raise ValueError("`cluster`, `strata`, `sampling_weights` and `robust` need rows")
         if self.moments is None and self.n:
             raise ValueError("`n` goes with `moments`; with data it is counted")
+        if self.moments is not None and self.resolution:
+            raise ValueError("`resolution` is that of data, and not of `moments`")
+        return self
+
+
+class ReweightSpec(TargetSpec):
+    table_keys = ("data", "population", "moments", "errors")
+
+    model: Literal["reweight"] = "reweight"
+    population: str | None = Field(default=None, description="A table whose means are the targets.")
+    population_weights: Label | None = Field(default=None, description="Its column of weights.")
+    treatment: Label | None = Field(
+        default=None, description="A column, whose controls are matched to its treated rows."
+    )
+    treated: Label | None = Field(default=None, description="Its label for the treated rows.")
+    cap: Annotated[Finite, Field(gt=1)] | None = Field(
+        default=None, description="The largest weight, as a multiple of the mean."
+    )
+
+    @model_validator(mode="after")
+    def _one_source_of_targets(self) -> Self:
+        if [self.moments, self.population, self.treatment].count(None) != 2:
+            raise ValueError("give the targets by one of `moments`, `population` and `treatment`")
+        for key, needed in (("population_weights", "population"), ("treated", "treatment")):
+            if getattr(self, key) and not getattr(self, needed):
+                raise ValueError(f"`{key}` goes with `{needed}`")
+        if self.n and self.treatment:
+            raise ValueError("with `treatment` the treated rows are counted, so remove `n`")
         return self
 
 
@@ -415,4 +486,5 @@ SPECS: dict[str, type[Spec]] = {
     "choice": ChoiceSpec,
     "pairwise": PairwiseSpec,
     "presence": PresenceSpec,
+    "reweight": ReweightSpec,
 }

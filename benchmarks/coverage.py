@@ -16,7 +16,7 @@ from scipy.special import expit, logsumexp
 
 import bayes_maxent as bm
 from bayes_maxent.arrays import CORES_VARIABLE
-from benchmarks import designs
+from benchmarks import designs, reweighting
 from benchmarks.workloads import species
 
 MODELS = Path(__file__).parents[1] / "models"
@@ -158,6 +158,23 @@ def resampled(example: str, size: int, seed: int, by: str = "") -> dict[str, flo
     return {"covered": covered, "flagged": bool(fit.caveat)}
 
 
+def reweighted(design: str, seed: int) -> dict[str, float]:
+    case = reweighting.DESIGNS[design](np.random.default_rng(seed))
+    try:
+        fit = bm.Reweight(**case.keys, sampler=SAMPLER).fit(case.rows)
+    except bm.InputError:
+        return {"refused": 1}
+    found = fit.quantity("effects" if "treatment" in case.keys else "outcomes").iloc[0]
+    size = fit.quantity("effective_size").iloc[0]
+    return {
+        "covered": found["lower"] <= case.truth <= found["upper"],
+        "width": found["upper"] - found["lower"],
+        "effective": size["after"] / size["rows"],
+        "flagged": bool(fit.caveat),
+        "refused": 0,
+    }
+
+
 GRID = {
     "binary": {
         "plain": [40, 5000],
@@ -205,6 +222,9 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
     elif study == "curves":
         for shape, rows in product([*CURVES, *SHAPES], [200, 2000]):
             yield {"shape": shape, "rows": rows}, 60
+    elif study == "reweighted":
+        for design in reweighting.DESIGNS:
+            yield {"design": design}, 200 if "errors" in design else 1000
     elif study == "clusters":
         for kind, count in product(["equal", "unequal", "few treated", "survey"], [20, 60]):
             yield {"kind": kind, "count": count}, 200
@@ -224,7 +244,7 @@ def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:
 
 STUDIES = {
     study.__name__: study
-    for study in (regression, clusters, groups, curves, resampled, pairwise, presence)
+    for study in (regression, clusters, groups, curves, resampled, reweighted, pairwise, presence)
 }
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from scipy.special import expit, log_softmax, logsumexp
 from bayes_maxent.likelihoods import elementwise
 from bayes_maxent.likelihoods.base import Joint, Tempered
 from bayes_maxent.likelihoods.densities import Exponential, Gaussian, Points
+from bayes_maxent.likelihoods.inexact import Binned
 from bayes_maxent.likelihoods.networks import Network, NotMixingError
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
 from bayes_maxent.likelihoods.softmax import Softmax
@@ -59,6 +60,17 @@ def points(rng):
     return Points(n, means, f, w), direct
 
 
+def binned(rng):
+    f, w, counts = rng.normal(size=(24, 3)), rng.normal(size=24), rng.integers(1, 9, 6) * 1.0
+    whole, penalty = Points(counts.sum(keepdims=True), np.zeros((1, 3)), f, w), np.diag([1.0, 2, 0])
+
+    def direct(theta):
+        shares = np.exp(log_softmax(f @ theta + w)).reshape(6, 4).sum(axis=1)
+        return counts @ np.log(shares) - theta @ penalty @ theta / 2
+
+    return Binned(whole, counts, np.arange(0, 25, 4), f, w, penalty), direct
+
+
 def pairwise(rng, kind, levels):
     network = network_of(levels, rng)
     states, counts = rng.integers(levels, size=(300, len(levels))), rng.integers(1, 4, 300) * 1.0
@@ -81,6 +93,7 @@ CASES = {
     "multinomial": lambda rng: classes(rng, 4),
     "choice": sets,
     "points": points,
+    "binned": binned,
     "two spins": lambda rng: pairwise(rng, ExactPairwise, [2, 2]),
     "ising": lambda rng: pairwise(rng, ExactPairwise, [2] * 8),
     "potts": lambda rng: pairwise(rng, ExactPairwise, [3, 2, 4, 2, 3]),

@@ -233,7 +233,7 @@ def test_an_unseen_label_is_not_dropped_but_has_no_ml():
         ("x + I(x**3)", interval("x", *LINE), {"x": 1, "I(x**3)": 2}, "finite bounds"),
         ("face + I(2 * face)", DIE, {"face": 3, "I(2 * face)": 7}, "contradicts"),
         ("face", DIE, {"fase": 3}, "Did you mean 'face'"),
-        ("poly(face, 2)", DIE, {"face": 3}, "learned from it"),
+        ("poly(face, 2)", DIE, {"face": 3}, "learned from data"),
     ],
 )
 def test_what_cannot_be_matched_is_refused(formula, support, moments, words):
@@ -265,8 +265,10 @@ def test_a_listed_value_matches_despite_rounding():
     np.testing.assert_allclose(fit.predict(rows)["ml"], [0.1, 0.1, 0])
 
 
-@pytest.mark.parametrize("formula", ["x + I(x > 20)", "x + log(x)", "x + hinge(x, 1e7)"])
-def test_without_a_closed_form_an_unbounded_support_asks_for_bounds(formula):
-    moments = dict(zip(formula.split(" + "), [10, np.exp(-2)], strict=True))
-    with pytest.raises(bm.InputError, match=r"no closed form .* State finite bounds"):
-        bm.Maxent(formula, support=interval("x", 0, np.inf), moments=moments).fit()
+@pytest.mark.parametrize(
+    ("formula", "mean"), [("I(x > 20)", np.exp(-2)), ("hinge(x, 50)", 10 * np.exp(-5))]
+)
+def test_a_step_or_a_kink_far_out_rules_out_the_closed_form(formula, mean):
+    moments = {"x": 10, formula: mean}
+    fit = bm.Maxent(f"x + {formula}", support=interval("x", 0, np.inf), moments=moments).fit()
+    np.testing.assert_allclose(fit.summary()["ml"], [-0.1, 0], atol=1e-5)

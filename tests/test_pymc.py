@@ -39,6 +39,7 @@ def rows():
 
 
 GRID = interval("x", -4, 4)
+MEANS = {"x": 0.2, "z": 1.1}
 MODELS = {
     "binary": (bm.Logistic, "y ~ x * g + offset(z)", {}),
     "binomial": (bm.Logistic, "cbind(w, v) ~ poly(x, 2)", {}),
@@ -60,6 +61,18 @@ MODELS = {
         {"support": interval("x", *LINE) | interval("z", *LINE)},
     ),
     "exponential": (bm.Maxent, "z", {"support": interval("z", 0, np.inf)}),
+    "gamma": (bm.Maxent, "z + log(z)", {"support": interval("z", 0, np.inf)}),
+    "rounded": (bm.Maxent, "poly(w, 3)", {"support": interval("w", 0, 4), "resolution": 1}),
+    "errors": (
+        bm.Maxent,
+        "face",
+        {"support": DIE, "moments": {"face": 4}, "errors": {"face": 0.2}},
+    ),
+    "refined": (
+        bm.Reweight,
+        "y ~ x + z",
+        {"moments": MEANS, "errors": {"x": 0.1, "z": 0.2}, "theta": 3},
+    ),
     "generative": (bm.Logistic, "y ~ x + I(x**2)", {"generative": "exact", "support": GRID}),
     "potts": (bm.Pairwise, None, {"variables": ["g", "y", "v"], "weights": "w"}),
     "pseudo": (bm.Pairwise, None, {"variables": ["g", "y", "v"], "likelihood": "pseudo"}),
@@ -74,7 +87,7 @@ MIXED = {
 
 def model_of(kind, **keys):
     constructor, formula, own = MODELS[kind]
-    given = {} if "moments" in own else {"data": rows()}
+    given = {} if "moments" in own and constructor is bm.Maxent else {"data": rows()}
     return constructor(*filter(None, [formula]), **own, **given, **keys)
 
 

@@ -9,6 +9,7 @@ from bayes_maxent.inference.draws import Draws
 from bayes_maxent.inference.whitening import Reparameterized
 from bayes_maxent.native.c_function import LogDensity
 from bayes_maxent.native.nuts import Settings, run_nuts
+from bayes_maxent.native.slices import run_slices
 
 
 def log_density(whitened: Reparameterized) -> LogDensity:
@@ -23,8 +24,9 @@ def log_density(whitened: Reparameterized) -> LogDensity:
     return LogDensity(arrays, kernels, build)
 
 
-def run(whitened: Reparameterized, settings: Settings) -> Draws:
-    chains, statistics, seconds = run_nuts(
+def run(whitened: Reparameterized, settings: Settings, method: str = "nuts") -> Draws:
+    sampler = run_nuts if method == "nuts" else run_slices
+    chains, statistics, seconds = sampler(
         log_density(whitened), whitened.plausible_position, settings
     )
     return whitened.draws(chains, statistics=statistics, seconds=seconds)

@@ -12,7 +12,9 @@ from scipy.linalg import block_diag
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.backends.plain import free_name
+from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.likelihoods.densities import Density, Exponential, Gaussian, Points
+from bayes_maxent.likelihoods.inexact import Binned, Measured
 from bayes_maxent.likelihoods.networks import Network
 
 type Draw = Callable[[Array, int, np.random.Generator], Array]  # from λ and n to n rows
@@ -186,8 +188,25 @@ def class_densities(name: str, lam: Any, classes: Sequence[str], codes: Array) -
     return own.reshape((len(classes), size)), observed
 
 
-def moments(density: Density, lam: Any) -> None:
-    """There are no rows to observe, so this is a Potential."""
+def summaries(density: Likelihood, lam: Any) -> None:
+    """Of moments or of bins. Without errors, there is nothing to observe but a Potential."""
+    if isinstance(density, Measured):
+        points, root = density.points, density.root
+        fitted = pt.special.softmax(points.features @ lam + points.log_weights) @ points.features
+        fitted = pm.Deterministic("fitted_moments", fitted, dims="parameter")
+        observed = pm.Data("moments", points.means[0], dims="parameter")
+        spread = np.linalg.cholesky(np.linalg.inv(root.T @ root))
+        pm.MvNormal("likelihood", fitted, chol=spread, observed=observed, dims="parameter")
+        return
+    if isinstance(density, Binned):
+        logs = density.features @ lam + density.log_weights - log_normalizer(density.points, lam)
+        bins = np.arange(len(density.counts)).repeat(np.diff(density.starts))
+        shares = pt.zeros(len(density.counts))[bins].inc(pt.exp(logs))
+        pm.Potential("likelihood", pm.Data("trials", density.counts) @ pt.log(shares))
+        if density.penalty.any():
+            pm.Potential("ripples", -lam @ density.penalty @ lam / 2)
+        return
+    assert isinstance(density, Density)
     means = pm.Data("moments", density.means[0], dims="parameter")
     n = pm.Data("trials", density.counts[0])
     pm.Potential("likelihood", n * (means @ lam - log_normalizer(density, lam)))

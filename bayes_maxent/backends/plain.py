@@ -38,7 +38,7 @@ _MOST_TERMS = 20  # more variables would be slow to compile, and no easier to re
 # The model's own variables and dimensions, which a column's name must not displace.
 _RESERVED = {"lam", "u", "eta", "tau", "local", "features", "offset", "trials", "sets", "added"}
 _RESERVED |= {*SAMPLE, "parameter", "row", "feature", "class", "set", "alternative", "variable"}
-_RESERVED |= {"classes", "moments", "likelihood", "weighting", "sampling_weights"}
+_RESERVED |= {"classes", "moments", "fitted_moments", "likelihood", "weighting", "sampling_weights"}
 _RESERVED |= {COMPONENTS, EFFECTS, "component", "effect", "cell", "group_index", "group_z"}
 
 

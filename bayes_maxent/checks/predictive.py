@@ -19,7 +19,7 @@ def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.Da
     `p` is the share of replicates above the observed value, ties counting half. A statistic
     is `fitted` if the model is bound to match it, so that it is no check.
     """
-    if family.rows.empty or not len(lams):
+    if not family.has_observations or not len(lams):
         raise InputError("Predictive checks need a posterior, fitted to data and not to moments.")
     rng = np.random.default_rng(family.spec.sampler.seed)
     is_clustered = family.spec.is_clustered

@@ -17,7 +17,9 @@ from bayes_maxent.terms.expressions import columns_of
 COUNT = "(count)"
 # Further columns, where a study has them. A row without a cluster was sampled by itself.
 WEIGHT, CLUSTER, STRATUM = "(sampling weight)", "(cluster)", "(stratum)"
-BOOKKEEPING = (COUNT, WEIGHT, CLUSTER, STRATUM)
+# A reweighted row's position in its table, whether it is treated, and its share of the weight.
+PLACE, TREATED, SHARE = "(place)", "(treated)", "(share)"
+BOOKKEEPING = (COUNT, WEIGHT, CLUSTER, STRATUM, PLACE, TREATED, SHARE)
 
 _KEPT = "(kept) "  # before the name of a column that only a question reads
 _SURVEY_ROWS, _SURVEY_WEIGHT = 100, 10

@@ -15,6 +15,7 @@ _FOLDERS = {
     "generative": "density",
     "pairwise": "network",
     "presence": "presence",
+    "reweight": "reweight",
 }
 
 

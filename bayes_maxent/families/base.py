@@ -85,7 +85,7 @@ class Statistics(NamedTuple):
 @dataclass(frozen=True)
 class Prepared:
     family: "Family"
-    problem: Problem
+    problem: Problem | None  # None for a family that is `Resampled`
     notices: list[str]
 
 
@@ -146,6 +146,22 @@ class Family(Frozen, ABC):
     def n(self) -> int | None:
         return int(self.rows[COUNT].sum())
 
+    def without_ml(self, diverging: str) -> str:
+        return (
+            f"Maximum likelihood does not exist: the likelihood keeps rising along {diverging}. "
+            "Only the prior keeps that finite"
+        )
+
+    @property
+    def has_observations(self) -> bool:
+        """Whether its likelihood is one of its rows, which checks can leave out or simulate."""
+        return len(self.rows) > 0
+
+    @property
+    def printed(self) -> list[str]:
+        """The quantities that are printed with the summary."""
+        return []
+
     @property
     def counted_in(self) -> str:
         """The column of `rows` that counts individuals."""
@@ -189,6 +205,21 @@ class Refinable(Protocol):
         """A more exact problem, if this one's Z is too coarse at any row of `lams`."""
 
     def exact_at(self, lam: Array) -> Self: ...
+
+
+@runtime_checkable
+class Resampled(Protocol):
+    """A family whose λ may solve equations and have no likelihood, and that weighs its rows."""
+
+    solution: list[float] | None
+
+    def resampled(self, draws: int) -> Array:
+        """Of λ."""
+
+    def weights(self, estimates: Estimates, replicates: int) -> Array: ...
+
+    def caveat(self, estimates: Estimates) -> str:
+        """What the verdict adds."""
 
 
 @runtime_checkable

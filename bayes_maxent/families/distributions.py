@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -26,7 +27,7 @@ def bootstrapped(rows: pd.DataFrame, part: slice, length: int) -> Array:
     places = np.arange(length)[part]
     weights = np.tile(masses(rows)[:, None], len(places))
     rng, is_draw = np.random.default_rng(part.start), places >= POINTS
-    weights[:, is_draw] = bootstrap_masses(rows, is_draw.sum(), rng)
+    weights[:, is_draw] = bootstrap_masses(rows, int(is_draw.sum()), rng)
     return weights
 
 
@@ -64,6 +65,7 @@ class Weighted:
     is_continuous: bool = False
     is_sample: Array | None = None  # for each distribution: whether its masses count observations
     note: str = ""
+    outer: Array = field(default_factory=lambda: np.empty(0, int))  # the last toward an open end
 
     def _over_stack(self, reduce: Callable[[Array], Array], where: Measure) -> Array:
         kept = np.flatnonzero(where(self.states))
@@ -81,6 +83,11 @@ class Weighted:
         columns = np.vstack([np.ones(len(values)), values.T])
         totals = self._over_stack(lambda masses: np.tensordot(columns, masses, 1), where)
         total, sums = totals[:1], totals[1:]
+        if len(self.outer):  # a mean that still grows there is infinite
+            is_outer = np.isin(np.flatnonzero(where(self.states)), self.outer)
+            parts = np.vstack([np.abs(values.T), np.abs(values.T) * is_outer])
+            whole, last = np.split(self._over_stack(partial(np.tensordot, parts, axes=1), where), 2)
+            sums = np.where(last > 1e-3 * whole, np.copysign(np.inf, sums), sums)
         if self.is_sample is not None:
             # An event never seen would get an interval of no width: add Jeffreys' prior.
             halves, own = np.zeros((2, *sums.shape)), np.s_[:, :, self.is_sample, POINTS:]

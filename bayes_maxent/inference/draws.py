@@ -117,7 +117,7 @@ def judge(
     # A quantity may be constant by its definition, like the diagonal of a correlation matrix.
     is_constant = (columns == columns[0, 0]).all(axis=(0, 1))
     found[:, is_constant & ~is_constant.all()] = np.nan
-    if facts["method"] == "importance":  # its draws are not chains
+    if facts["method"] in ("importance", "bootstrap"):  # their draws are not chains
         found[0] = np.nan
     counted = {"divergences": "diverging", "max_depth_reached": _SATURATED[0]}
     facts |= {

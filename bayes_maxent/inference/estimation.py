@@ -1,7 +1,7 @@
 """From a problem to its point estimates, and to the prior that they and the posterior use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,10 +11,11 @@ from bayes_maxent.inference.default_prior import adapted, choose_prior
 from bayes_maxent.inference.existence import Divergence
 from bayes_maxent.inference.maximum_likelihood import MostLikely, most_likely
 from bayes_maxent.inference.modes import posterior_mode
-from bayes_maxent.inference.newton import Optimum
+from bayes_maxent.inference.newton import Optimum, maximize
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sandwich import Approximation
 from bayes_maxent.inference.whitening import Reparameterized, Whitened
+from bayes_maxent.likelihoods.inexact import Measured
 from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import Spec
@@ -44,6 +45,7 @@ class Modes:
     around_ml: Approximation | None  # if it is of the likelihood that is sampled
     curves: dict[str, float]  # how many coefficients ML's wiggles are worth
     groups: GroupModes | None
+    entropy_weight: float | None = None  # if the MAP minimizes χ²/2 + that · KL
 
     @classmethod
     def of(
@@ -87,4 +89,9 @@ def find_modes(problem: Problem, spec: Spec, parameters: Sequence[Parameter]) ->
     if problem.exact:
         exact = posterior_mode(problem.exact, prior.with_scales(whitened.sds), start)
         mode = prior.lam(exact.point)
-    return Modes.of(problem, ml, mode, prior, whitened)
+    modes = Modes.of(problem, ml, mode, prior, whitened)
+    if problem.has_entropy and isinstance(problem.likelihood, Measured):
+        weight = float(whitened.sds[0] ** -2)
+        classic = maximize(problem.likelihood.dual(weight), whitened.theta).point
+        return replace(modes, map=problem.coordinates.to_user @ classic, entropy_weight=weight)
+    return modes

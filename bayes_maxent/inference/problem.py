@@ -32,6 +32,7 @@ class Problem:
     default_prior: PriorSpec | None = None  # if not a wide normal
     trials: float = 0  # of a regression: its observations, times the log-odds that each has
     has_common_scale: bool = False  # its coefficients are alike, as a network's couplings are
+    has_entropy: bool = False  # its prior stands for exp(−weight · KL), with weight = 1 / scale²
     has_prior: bool = True
     has_posterior: bool = True
     groups: GroupEffects | None = None  # `likelihood` is then that with every effect at 0

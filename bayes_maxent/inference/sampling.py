@@ -12,17 +12,21 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.inference.draws import Draws, as_columns, judge
 from bayes_maxent.inference.importance import resample
 from bayes_maxent.inference.problem import LogPosterior
-from bayes_maxent.inference.verdict import Diagnostics
+from bayes_maxent.inference.verdict import MIN_ESS, Diagnostics
 from bayes_maxent.inference.whitening import Reparameterized, Whitened
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import SamplerSpec
 
-type Engine = Callable[[Reparameterized, Settings], Draws]
+type Engine = Callable[[Reparameterized, Settings, str], Draws]  # by a method
 
 _LOG_DENSITY_ERROR = 0.02  # the most by which single precision may tilt the log posterior
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.99, 0.999)
+_MOST_SLICED = 60  # dimensions
+_MOST_THINNING = 16
+# Dimensions × multiplications, below which smaller leapfrog steps are not worth a try.
+_CHEAP_SLICES = 400_000
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,9 @@ def _agree(exact: Reparameterized, fast: Reparameterized, thetas: Array) -> bool
 
 
 def _sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
-    by_nuts = partial(until_ok, partial(engine, whitened), whitened.settings(spec))
+    by_nuts = partial(_by_chains, whitened, spec, engine)
     if spec.method != "importance":
-        return by_nuts(spec.retries)
+        return by_nuts()
     reason = "it needs a prior of fixed scale"
     if isinstance(whitened, Whitened) and not whitened.prior.hierarchical:
         drawn = resample(whitened, spec.chains * spec.draws, spec.seed)
@@ -86,24 +90,56 @@ def _sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Pos
             if posterior.diagnostics.ok:
                 return posterior
     notice = f"NUTS was run instead of importance sampling: {reason}"
-    return replace(by_nuts(spec.retries), notices=(notice,))
+    return replace(by_nuts(), notices=(notice,))
 
 
-def until_ok(run: Callable[[Settings], Draws], settings: Settings, retries: int) -> Posterior:
-    """NUTS, run again with each setting mended whose check has failed."""
+def _by_chains(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
+    """NUTS; and slice sampling, if that runs into a wall."""
+
+    def by(method: str, retries: int) -> Posterior:
+        settings = whitened.settings(spec)
+        return until_ok(
+            lambda own: engine(whitened, own, method), settings, retries, method, gives_up
+        )
+
+    size = len(whitened.origin)
+    may_slice = isinstance(whitened, Whitened) and whitened.likelihood.has_walls
+    may_slice = may_slice and size <= _MOST_SLICED and spec.retries > 0
+    gives_up = may_slice and size * whitened.likelihood.work < _CHEAP_SLICES
+    first = by("nuts", spec.retries)
+    if not (may_slice and first.diagnostics.has_hit_a_wall):
+        return first
+    second = by("slice", spec.retries - 1)
+    attempts = first.diagnostics.attempts + second.diagnostics.attempts
+    return replace(second, diagnostics=second.diagnostics.replace(attempts=attempts))
+
+
+def until_ok(
+    run: Callable[[Settings], Draws],
+    settings: Settings,
+    retries: int,
+    method: str = "nuts",
+    stops_at_a_wall: bool = False,
+) -> Posterior:
+    """Run again with each setting mended whose check has failed."""
     seconds = 0.0
     for attempt in range(1, retries + 2):
         draws = run(settings)
         seconds += draws.seconds
         posterior = Posterior.judged(
             replace(draws, seconds=seconds),
-            method="nuts",
-            target_accept=settings.target_accept,
+            method=method,
+            target_accept=settings.target_accept if method == "nuts" else None,
             attempts=attempt,
         )
         found = posterior.diagnostics
-        if found.ok:
+        if found.ok or (stops_at_a_wall and found.has_hit_a_wall):
             break
+        if method == "slice":
+            wanted = 2 * MIN_ESS / max(min(found.min_ess_bulk, found.min_ess_tail), 1)
+            thinning = min(settings.thinning * max(2, round(wanted)), _MOST_THINNING * attempt)
+            settings = replace(settings, thinning=thinning)
+            continue
         settings = replace(
             settings,
             tune=max(settings.tune, 500),

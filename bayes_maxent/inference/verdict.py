@@ -35,6 +35,10 @@ class Diagnostics(Frozen):
         return self.max_depth_reached > MAX_SATURATED_SHARE * self.chains * self.draws
 
     @property
+    def has_hit_a_wall(self) -> bool:
+        return self.divergences > 0 or self.is_saturated
+
+    @property
     def ok(self) -> bool:
         return not self.problems()
 
@@ -45,9 +49,15 @@ class Diagnostics(Frozen):
         ess = f"ESS at least {min(self.min_ess_bulk, self.min_ess_tail):,.0f}"
         if self.method == "importance":
             return f"Importance sampling passed its checks: Pareto k {self.pareto_k:.2f}, {ess}."
+        if self.method == "bootstrap":
+            return (
+                f"The weights meet every target. Intervals are from {self.chains * self.draws:,} "
+                "draws of the Bayesian bootstrap."
+            )
         divergences = ", no divergences" * (self.method == "nuts")
         return (
-            f"Sampling passed its checks: R-hat at most {self.max_r_hat:.3f}, {ess}{divergences}."
+            f"{'Slice sampling' if self.method == 'slice' else 'Sampling'} passed its checks: "
+            f"R-hat at most {self.max_r_hat:.3f}, {ess}{divergences}."
         )
 
     def to_dict(self) -> dict[str, Any]:

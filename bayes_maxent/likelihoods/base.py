@@ -27,6 +27,7 @@ class Fused(NamedTuple):
 
 class Likelihood(ABC):
     roughness = 0.0  # a gain below this may be an error of its approximations
+    has_walls = False  # whether a small change of θ can move the mass far from the data
 
     @abstractmethod
     def factors(self) -> list[Fused]: ...
@@ -110,6 +111,14 @@ class Tempered(Likelihood):
     def work(self) -> int:
         return self.inner.work
 
+    @property
+    def has_walls(self) -> bool:  # type: ignore[override]
+        return self.inner.has_walls
+
+    @property
+    def z_is_always_finite(self) -> bool:
+        return self.inner.z_is_always_finite
+
     def signs(self) -> Array:
         return self.inner.signs()
 
@@ -131,6 +140,14 @@ class Joint(Likelihood):
             t._replace(start=t.start + shift, stop=t.stop + shift) for t in self.second.factors()
         ]
         return self.first.factors() + later
+
+    @property
+    def has_walls(self) -> bool:  # type: ignore[override]
+        return self.first.has_walls or self.second.has_walls
+
+    @property
+    def z_is_always_finite(self) -> bool:
+        return self.first.z_is_always_finite and self.second.z_is_always_finite
 
     def _halves(self, theta: Array) -> list[tuple[Likelihood, Array]]:
         return list(zip((self.first, self.second), np.split(theta, [self.first.size]), strict=True))

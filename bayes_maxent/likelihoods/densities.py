@@ -4,18 +4,20 @@ Each holds K independent samples on one support; θ holds their parameters one a
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import softmax
 
-from bayes_maxent.arrays import Array, slices
+from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Fused, Kernel, Likelihood
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.fast_math import exp
 from bayes_maxent.native.cache import compiled
+
+_MOST_OUTER = 1e-3
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Density(Likelihood):
 
     counts: Array  # (K,)
     means: Array  # (K, d)
+    has_walls = True
 
     @abstractmethod
     def _support(self) -> tuple[Kernel, tuple[Array, ...]]: ...
@@ -65,19 +68,30 @@ class Density(Likelihood):
 
 
 @compiled
+def point_masses(
+    theta: Array, features: Array, log_weights: Array, outer: Array
+) -> tuple[Array, float, float]:
+    """The masses up to a factor, their total, and log Z."""
+    mass = features @ theta.astype(features.dtype) + log_weights
+    top, total, beyond = mass.max(), 0.0, 0.0
+    for i in range(len(mass)):
+        mass[i] = exp(mass[i] - top)
+    for i in range(len(mass)):
+        total += mass[i]
+    for i in outer:
+        beyond += mass[i]
+    return mass, total, np.inf if beyond > _MOST_OUTER * total else top + np.log(total)
+
+
+@compiled
 def points_kernel(
-    theta: Array, counts: Array, means: Array, features: Array, log_weights: Array
+    theta: Array, counts: Array, means: Array, features: Array, log_weights: Array, outer: Array
 ) -> tuple[float, Array]:
     thetas = theta.reshape(means.shape)
     value, gradient = 0.0, np.empty(means.shape)
     for k in range(len(counts)):
-        mass = features @ thetas[k].astype(features.dtype) + log_weights
-        top, total = mass.max(), 0.0
-        for i in range(len(mass)):
-            mass[i] = exp(mass[i] - top)
-        for i in range(len(mass)):
-            total += mass[i]
-        value += counts[k] * ((thetas[k] * means[k]).sum() - top - np.log(total))
+        mass, total, log_z = point_masses(thetas[k], features, log_weights, outer)
+        value += counts[k] * ((thetas[k] * means[k]).sum() - log_z)
         gradient[k] = counts[k] * (means[k] - (mass @ features) / total)
     return value, gradient.ravel()
 
@@ -88,9 +102,11 @@ class Points(Density):
 
     features: Array  # (points, d)
     log_weights: Array  # (points,)
+    # The last points toward an open end. If they have mass, Z is infinite.
+    outer: Array = field(default_factory=lambda: np.empty(0, int))
 
     def _support(self) -> tuple[Kernel, tuple[Array, ...]]:
-        return points_kernel, (self.features, self.log_weights)
+        return points_kernel, (self.features, self.log_weights, self.outer)
 
     def __post_init__(self) -> None:
         for name in ("counts", "means", "features", "log_weights"):  # one layout, one compilation
@@ -112,6 +128,24 @@ class Points(Density):
     def masses(self, theta: Array) -> Array:
         return softmax(self.features @ theta + self.log_weights)
 
+    @property
+    def z_is_always_finite(self) -> bool:
+        return not len(self.outer)
+
+    def information(self, theta: Array) -> Array:
+        """A few points at a time, as they may be millions."""
+        return block_diag(*map(self._information, self.counts, self._each(theta)))
+
+    def _information(self, count: float, theta: Array) -> Array:
+        masses = self.masses(theta)
+        mean, roots = masses @ self.features, np.sqrt(masses)[:, None]
+
+        def of(part: slice) -> Array:
+            return (root := roots[part] * (self.features[part] - mean)).T @ root
+
+        parts = slices(len(masses), len(mean), max(200_000, 4 * len(mean) ** 2))
+        return count * sum(threaded(of, parts), np.zeros(1))
+
     def covariance_root(self, theta: Array) -> Array:
         masses = self.masses(theta)
         return np.sqrt(masses)[:, None] * (self.features - masses @ self.features)
@@ -132,7 +166,7 @@ class Points(Density):
         return block_diag(*(mean - self.features[points] for mean, points in highest))
 
     def single_precision(self) -> Likelihood:
-        if self.features.size < 20_000 or np.abs(self.features).max() > 1e15:
+        if self.features.size < 20_000 or len(self.outer) or np.abs(self.features).max() > 1e15:
             return self
         shifted = self.log_weights.astype(np.float32)
         return replace(self, features=self.features.astype(np.float32), log_weights=shifted)

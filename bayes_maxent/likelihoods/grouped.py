@@ -158,7 +158,9 @@ def grouped_points_kernel(
             thetas[cell, i] = point[i]
             for j in range(len(loadings)):
                 thetas[cell, i] += loadings[j, i] * point[size + index[cell, j]]
-    value, slopes = points_kernel(thetas.ravel(), counts, means, features, log_weights)
+    value, slopes = points_kernel(
+        thetas.ravel(), counts, means, features, log_weights, index[0, :0]
+    )
     gradient = np.zeros(len(point))
     for cell in range(len(index)):
         for i in range(size):

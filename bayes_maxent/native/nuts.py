@@ -38,10 +38,11 @@ class Settings:
     maxdepth: int = 10
     # Integrate the standard normal part of the density exactly, and only the rest by leapfrog.
     exact_normal_trajectory: bool = False
+    thinning: int = 1  # of slice sampling
     longest_step: float | None = None
 
     def options(self) -> dict[str, Any]:
-        options = dict(vars(self))
+        options = {name: own for name, own in vars(self).items() if name != "thinning"}
         # Three exact steps of 1.15 make a U-turn; longer ones overshoot it and gain nothing.
         longest = options.pop("longest_step") or 1.15 * self.exact_normal_trajectory
         return options | ({"max_step_size": longest} if longest else {})

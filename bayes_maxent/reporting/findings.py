@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent.errors import counted
-from bayes_maxent.reporting import charts, groups
+from bayes_maxent.reporting import charts, groups, reweighting
 from bayes_maxent.reporting.answers import answers
 from bayes_maxent.reporting.blocks import Block, best_estimate, number, readable, with_interval
 
@@ -104,8 +104,8 @@ def moments(table: pd.DataFrame, prob: float) -> Block:
     return Block(
         "Target and fitted moments",
         finding,
-        "Maximum likelihood matches each target exactly; the interval shows how firmly the "
-        "sample fixes it.",
+        "Maximum likelihood matches each target exactly; the interval shows how firmly it "
+        "is known.",
         table=readable(table, prob),
     )
 
@@ -401,5 +401,12 @@ PRESENTERS: dict[str, Presenter] = {
         groups.variance_components,
         groups.intraclass_correlation,
         groups.group_effects,
+        reweighting.effects,
+        reweighting.effect_ratios,
+        reweighting.outcomes,
+        reweighting.target_balance,
+        reweighting.effective_size,
+        reweighting.weight_spread,
+        reweighting.trade_off,
     )
 }

@@ -32,7 +32,8 @@ def builders(fit: Fit, prob: float) -> dict[str, Builder]:
     parts: dict[str, Callable[[], Block | None]] = {n: partial(present, n) for n in fit.quantities}
     parts["parameters"] = partial(method.parameters, fit, prob)
     if fit.diagnostics:
-        for check in (*_GENERAL_CHECKS * bool(len(fit.family.rows)), checks.sensitivity):
+        general = _GENERAL_CHECKS * fit.family.has_observations
+        for check in (*general, *[checks.sensitivity] * bool(fit.record.prior)):
             # The default prior is meant to allow anything, so its own data would tell nothing.
             if check is not checks.prior_predictive or fit.has_stated_prior:
                 parts[check.__name__] = partial(check, fit, prob)
@@ -113,6 +114,8 @@ def verdict_of(diagnostics: Diagnostics | None, otherwise: str) -> dict[str, Any
     """For the box at the top of a page."""
     if diagnostics is None:
         return {"status": "neutral", "verdict": otherwise}
+    if diagnostics.ok and diagnostics.method == "bootstrap":
+        return {"status": "passed", "verdict": "The weights meet every target."}
     if diagnostics.ok:
         verdict = "The computation can be trusted: sampling passed every check."
         return {"status": "passed", "verdict": verdict}
@@ -124,7 +127,9 @@ def _verdict(fit: Fit) -> dict[str, Any]:
     otherwise = "Point estimates only: this fit has no posterior, and so no intervals."
     box = verdict_of(fit.diagnostics, otherwise)
     box["verdict"] += fit.caveat
-    if fit.robust is not fit:
-        box["verdict"] += " The findings and results below have robust intervals."
+    box["verdict"] += " The findings and results below have robust intervals." * (
+        fit.robust is not fit
+    )
+    if fit.caveat:
         box["status"] = "neutral" if fit.ok else "failed"
     return box

@@ -48,7 +48,10 @@ def write_index(names: list[str], path: Path) -> None:
         text = [f"{remark}." for remark in cautions(fit)] if isinstance(fit, Fit) else []
         status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
         if isinstance(fit, Fit) and fit.caveat:
-            status, label = "neutral", "Quote the robust intervals"
+            status, label = (
+                "neutral",
+                "Poor overlap" if fit.robust is fit else "Quote the robust intervals",
+            )
         if not fit.ok:
             status, label, text = "failed", "Failed its checks", [fit.verdict, *text]
         if "report.html" not in links:
@@ -65,7 +68,7 @@ def write_index(names: list[str], path: Path) -> None:
                 picture,
             )
         )
-        if isinstance(fit, Fit) and fit.diagnostics and len(fit.family.rows):
+        if isinstance(fit, Fit) and fit.diagnostics and fit.family.has_observations:
             fits[name] = fit
     failed = [entry.name for entry in entries if entry.status == "failed"]
     comparisons = [_comparison(group) for group in _comparable(fits) if len(group) > 1]

@@ -24,11 +24,7 @@ def cautions(fit: Fit) -> list[str]:
 
 
 def _without_ml(fit: Fit) -> str:
-    names = listing(Words(fit.family).briefly(fit.ml.diverging), 4)
-    return (
-        f"Maximum likelihood does not exist: the likelihood keeps rising along {names}. Only the "
-        "prior keeps that finite"
-    )
+    return fit.family.without_ml(listing(Words(fit.family).briefly(fit.ml.diverging), 4))
 
 
 def parameters(fit: Fit, prob: float) -> Block:
@@ -73,13 +69,18 @@ def method(fit: Fit) -> list[Block]:
     notes = [notice for notice in fit.notices if is_of_method(notice)]
     if not fit.ml.exists and _without_ml(fit) not in cautions(fit):
         notes.append("Maximum likelihood does not exist, as is usual with so many features")
-    prior = fit.record.prior or "none; without a sample size there is only the maxent solution"
+    reason = "without a sample size there is only the maxent solution"
+    prior = fit.record.prior or f"none; {'λ meets the targets' if fit.family.n else reason}"
     reading = " ".join(f"{own}." for own in [f"Prior: {prior}", *notes])
-    facts = {"data used (SHA-256)": fit.record.data_hash, "seed": str(fit.spec.sampler.seed)}
+    facts = {"seed": str(fit.spec.sampler.seed)}
     if fit.ml.log_likelihood is not None:
         facts = {"maximum log-likelihood": f"{fit.ml.log_likelihood:.4f}"} | facts
     table = pd.DataFrame((facts | fit.record.versions).items(), columns=["item", "value"])
     return [
         Block("The model", fit.family.equation(), reading, code=to_yaml(fit.spec)),
-        Block("Inputs and versions", table=table),
+        Block(
+            "Inputs and versions",
+            reading=f"SHA-256 of the data: {fit.record.data_hash}",
+            table=table,
+        ),
     ]

@@ -21,6 +21,11 @@ from bayes_maxent.results.fit import Fit
 
 _MOST_TRACED = 4
 _MOST_PAIRED = 4
+_BOOTSTRAP = (
+    "Each draw gives the rows, or their clusters, random weights, draws any targets that were "
+    "estimated, and follows the solution to first order. The draws are independent. They are "
+    "widened for leverage and for few degrees of freedom, which is a frequentist correction."
+)
 _SUBJECTS = {azp.plot_trace: "trace", azp.plot_rank: "ranks", azp.plot_ess_evolution: "ESS"}
 
 
@@ -36,6 +41,8 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
     )
     if found.method == "importance":
         return [_importance(fit)]
+    if found.method == "bootstrap":
+        return [Block("The Bayesian bootstrap", reading=_BOOTSTRAP)]
     words = Words(fit.family).parameters if isinstance(fit, Fit) else {}
     names = {f"x{j}": short(words.get(summary.index[j], summary.index[j]), 48) for j in worst}
     tree, is_nuts = _tree(fit, worst), found.method == "nuts"

@@ -12,7 +12,7 @@ from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.spec import Wording
 from bayes_maxent.terms.design import Design
 
-_VARIABLES = ("variable", "first", "second", "grouping", "by")
+_VARIABLES = ("variable", "first", "second", "grouping", "by", "outcome")
 _SENTENCES = ("response", "of", "note")
 _FEATURES = ("feature", "component", "parameter")
 
@@ -33,7 +33,8 @@ class Words:
         return re.sub(r"'[^']*'|`[^`]*`|[\w.]+", lambda m: names.get(m[0].strip("`"), m[0]), text)
 
     def _of_design(self, design: Design) -> dict[str, str]:
-        return {name: term.in_words(name, self.variable) for name, term in design.term_of.items()}
+        terms = [term for term in design.terms if term.is_estimated]
+        return {name: term.in_words(name, self.variable) for term in terms for name in term.names}
 
     @cached_property
     def _features(self) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Adjustment:
 
 
 def adjustment_of(family: Family, modes: Modes) -> Adjustment | None:
-    if family.rows.empty or family.groups:
+    if not family.has_observations or family.groups:
         return None
     return _requested(family, modes) if family.spec.is_adjusted else _needed(family, modes)
 

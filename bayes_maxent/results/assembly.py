@@ -4,6 +4,7 @@ import hashlib
 import platform
 from functools import cache
 from importlib.metadata import version
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -17,7 +18,13 @@ from bayes_maxent.inference.estimation import Modes
 from bayes_maxent.inference.existence import Divergence
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior
-from bayes_maxent.results.record import CONDITIONAL_MAP, OWN_PRIOR, MaximumLikelihood, Record
+from bayes_maxent.results.record import (
+    CLASSIC_MAP,
+    CONDITIONAL_MAP,
+    OWN_PRIOR,
+    MaximumLikelihood,
+    Record,
+)
 
 _LIBRARIES = (
     *("bayes-maxent", "pymc", "pytensor", "nutpie", "arviz"),
@@ -46,9 +53,6 @@ def record_of(
             log_likelihood=value,
             integrated_by=modes.groups and modes.groups.integrated_by,
         )
-    columns = (column for _, column in family.rows.items())
-    hashes = dict(zip(family.rows, threaded(column_hash, columns), strict=True))
-    identity = sorted(hashes.items()) if len(family.rows) else family.spec
     prior = OWN_PRIOR if has_own_prior else modes.prior.description
     prior += f"; {family.groups.prior(family.spec)[1]}" * bool(family.groups)
     return Record(
@@ -61,10 +65,16 @@ def record_of(
             *_notices(modes, labels[: len(modes.ml)]),
             *_group_notices(modes, family),
         ],
-        column_hashes=hashes,
-        data_hash=hashlib.sha256(repr(identity).encode()).hexdigest(),
-        versions=_versions(),
+        **provenance(family),
     )
+
+
+def provenance(family: Family) -> dict[str, Any]:
+    columns = (column for _, column in family.rows.items())
+    hashes = dict(zip(family.rows, threaded(column_hash, columns), strict=True))
+    identity = sorted(hashes.items()) if len(family.rows) else family.spec
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()
+    return {"column_hashes": hashes, "data_hash": digest, "versions": _versions()}
 
 
 def _notices(modes: Modes, labels: Array) -> list[str]:
@@ -80,7 +90,10 @@ def _notices(modes: Modes, labels: Array) -> list[str]:
             "ML is penalized, at the smoothness that restricted ML gives. Its effective degrees of "
             f"freedom, which are 1 for a straight line, are {sizes}"
         )
-    if modes.prior.hierarchical and np.isfinite(modes.map).all():
+    if modes.entropy_weight and np.isfinite(modes.map).all():
+        how = ", its marginal estimate" * bool(modes.prior.hierarchical)
+        notices.append(f"{CLASSIC_MAP} at θ = {modes.entropy_weight:.3g}{how}")
+    elif modes.prior.hierarchical and np.isfinite(modes.map).all():
         notices.append(CONDITIONAL_MAP)
     elif (is_pulled := np.abs(modes.map - modes.ml) > 2 * modes.ml_se).any():
         pulled = listing(labels[is_pulled])
@@ -114,8 +127,17 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
+class Solution(NamedTuple):
+    """In place of the modes, where λ has no likelihood."""
+
+    ml: Array
+    ml_se: Array
+    map: Array
+    groups: None = None
+
+
 def groups_of(
-    family: Family, modes: Modes, posterior: Posterior | None, prior_draws: Array | None
+    family: Family, modes: Modes | Solution, posterior: Posterior | None, prior_draws: Array | None
 ) -> dict[str, xr.Dataset]:
     parameters = {"parameter": [parameter.label for parameter in family.parameters]}
     labels, own = [parameter.label for parameter in family.listed], modes.groups

@@ -19,7 +19,7 @@ from bayes_maxent.checks.sensitivity import prior_sensitivity
 from bayes_maxent.checks.whole_groups import by_group
 from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, listing, require_options, suggestion
-from bayes_maxent.families.base import Family, Units
+from bayes_maxent.families.base import Family, Resampled, Units
 from bayes_maxent.families.estimates import Estimates, interval, thinned
 from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import PathLike
@@ -98,7 +98,9 @@ class Fit:
     def caveat(self) -> str:
         """What follows the verdict on the sampling, if anything does."""
         if (ratio := self.record.too_narrow_by) is None:
-            return ""
+            return (
+                self.family.caveat(self.estimates()) if isinstance(self.family, Resampled) else ""
+            )
         return f" But the model's own intervals are too narrow, by a factor of up to {ratio:.1f}."
 
     @cached_property
@@ -134,7 +136,7 @@ class Fit:
     def idata(self) -> xr.DataTree:
         """For ArviZ. `log_likelihood` and `posterior_predictive` are computed on first use."""
         tree = self.tree.copy()
-        if self.diagnostics and len(self.family.rows):
+        if self.diagnostics and self.family.has_observations:
             units = self.family.units()
             if units.counts.sum() * self.chains[..., 0].size <= limits.CELLS and self._is_whole:
                 groups = individual_groups(units, self._whole(), self.spec.sampler.seed)
@@ -158,11 +160,7 @@ class Fit:
         """What every output repeats after the verdict."""
         if self.ml.exists:
             return self.notices
-        missing = (
-            "Maximum likelihood does not exist: the likelihood keeps rising along "
-            f"{listing(self.ml.diverging)}"
-        )
-        return [f"{missing}. Only the prior keeps that finite", *self.notices]
+        return [self.family.without_ml(listing(self.ml.diverging)), *self.notices]
 
     def _listed(self, group: str) -> Array:
         """λ, then any variance components."""
@@ -375,6 +373,23 @@ class Fit:
             self.estimates(prob).thinned(_stated_draws(draws, usual)), **options
         )
 
+    def weights(self) -> Array:
+        """Of a reweighting: one for each row of the table, in order; NaN if it was left out."""
+        return self._weights(0)[:, 0]
+
+    def replicate_weights(self, count: int = 80) -> Array:
+        """As (rows, count). An estimate's variance is 4 times that of its replicates."""
+        if not (isinstance(count, int | np.integer) and count >= 2):
+            raise InputError(f"There must be two replicates or more, not {count!r}.")
+        return self._weights(count)[:, 1:]
+
+    def _weights(self, replicates: int) -> Array:
+        if not isinstance(self.family, Resampled):
+            raise InputError(f"A {self.spec.model} model gives no weights. Use `model: reweight`.")
+        self._warn([])
+        with serial_blas():
+            return self.family.weights(self.estimates(), replicates)
+
     def features(self, rows: TableLike) -> pd.DataFrame:
         """f(x) for new rows, as the PyMC model's `features` holds it for the fitted ones."""
         return features_of(self.family, rows)
@@ -409,7 +424,7 @@ class Fit:
         Args:
             by: A grouping to leave out, or "row". By default the one with the most levels.
         """
-        if self.diagnostics is None or self.family.rows.empty:
+        if self.diagnostics is None or not self.family.has_observations:
             raise InputError(
                 "Cross-validation needs a posterior, fitted to data and not to moments."
             )
@@ -436,7 +451,7 @@ class Fit:
 
     def with_log_likelihood(self) -> xr.DataTree:
         """`idata`, if it has the pointwise log-likelihood; otherwise an error says why not."""
-        if self.diagnostics is None or self.family.rows.empty:
+        if self.diagnostics is None or not self.family.has_observations:
             raise InputError("A pointwise log-likelihood needs a posterior, fitted to data.")
         size = int(self.family.units().counts.sum()) * self.chains[..., 0].size
         limits.require(size, limits.CELLS, "draws × individuals", "Use `loo()`.")

@@ -25,6 +25,12 @@ def _tables(fit: "Fit", prob: float) -> list[pd.DataFrame]:
     tables = [
         table.drop(columns=list(ends)).rename(columns=robust) if "robust_sd" in table else table
     ]
+    for name in fit.family.printed:
+        own = fit.quantity(name, prob)
+        labels = own.select_dtypes(exclude="number")
+        names = [" = ".join(filter(None, row)) for row in labels.to_numpy()]
+        own = own.drop(columns=labels.columns).set_axis(names)
+        tables.append(own.rename_axis(columns=name.replace("_", " ")))
     if fit.spec.questions:
         answers = fit.quantity("answers", prob)
         names = answers.filter(["question", "level", "class"]).agg(

@@ -6,13 +6,14 @@ from bayes_maxent.inference.verdict import Diagnostics
 CONDITIONAL_MAP = (
     "The MAP is the mode given the prior's learned scale, which is set to its marginal estimate"
 )
+CLASSIC_MAP = "The MAP is the classic solution, which minimizes χ²/2 + θ · KL,"
 TOO_NARROW = "The data vary more than the model allows"
 OWN_PRIOR = "your own, written in PyMC"
 MADE_ROBUST = "Intervals are robust: they have the width that the data's spread shows"
 # How notices begin that only say how the estimates were found.
 _OF_METHOD = (
     *(CONDITIONAL_MAP, "ML and MAP integrate", "ML is penalized", "ML was found by"),
-    *("This fit uses", "NUTS was run instead"),
+    *(CLASSIC_MAP, "This fit uses", "NUTS was run instead"),
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaln, gammaln
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.errors import InputError
@@ -85,9 +86,36 @@ class Evaluator:
             case ast.Compare():
                 return self._comparison(node)
         assert isinstance(node, ast.Call)
-        if (function := function_of(node) or "") in ROWWISE:
+        if (function := function_of(node) or "") in ("log", "np.log"):
+            return self._logarithm(node.args[0])
+        if function in ROWWISE:
             return ROWWISE[function][1](*map(self._values, node.args))
         return self._learning(node).values
+
+    def _logarithm(self, node: ast.expr) -> Array:
+        """Factor by factor where the value itself would overflow, as 1 / factorial(200) does."""
+        plain = np.log(self._values(node))
+        if (is_sound := np.abs(plain) < 690).all():
+            return plain
+        match node, isinstance(node, ast.Call) and (function_of(node) or "").removeprefix("np."):
+            case ast.BinOp(left, ast.Mult(), right), _:
+                logs = self._logarithm(left) + self._logarithm(right)
+            case ast.BinOp(left, ast.Div(), right), _:
+                logs = self._logarithm(left) - self._logarithm(right)
+            case ast.BinOp(left, ast.Pow(), right), _:
+                logs = self._logarithm(left) * self._values(right)
+            case ast.Call(args=[x]), "I" | "sqrt" as function:
+                logs = self._logarithm(x) / (2 if function == "sqrt" else 1)
+            case ast.Call(args=[x]), "exp":
+                logs = self._values(x)
+            case ast.Call(args=[k]), "factorial":
+                logs = np.where(self._values(k) < 0, np.nan, gammaln(self._values(k) + 1))
+            case ast.Call(args=[n, k]), "comb" | "choose":
+                total, some = self._values(n), self._values(k)
+                logs = -np.log(total + 1) - betaln(some + 1, total - some + 1)
+            case _:
+                return plain
+        return np.where(is_sound | np.isnan(logs), plain, logs)
 
     def _comparison(self, node: ast.Compare) -> Array:
         compare = _OPERATORS[type(node.ops[0])]

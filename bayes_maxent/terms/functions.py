@@ -39,6 +39,8 @@ ROWWISE: dict[str, tuple[int, Callable[..., Array]]] = {
     "I": (1, np.asarray),
     "as.numeric": (1, np.asarray),
     "factorial": (1, special.factorial),
+    "lfactorial": (1, lambda x: special.gammaln(x + 1)),
+    "lgamma": (1, special.gammaln),
     "comb": (2, special.comb),
     "choose": (2, special.comb),
     "hinge": (2, lambda x, knot: np.maximum(x - knot, 0)),

@@ -44,7 +44,7 @@ class OnSupport(Family):
 
     @property
     def approximates_z(self) -> bool:
-        return self.support.is_continuous
+        return not self.support.is_listed
 
     def observe_states(self, lams: Any, classes: Any, add: Addition | None) -> None:
         """In the PyMC model: each row, from the density with its class's row of `lams`."""
@@ -107,7 +107,7 @@ def marginals(
         else:  # the last λ sets the range, and 0 gives the whole support
             values, heights = support.marginal(name, np.pad(lams, ((0, 1), (0, 0))))
             heights = heights[:, :-1].reshape(len(values), -1, len(shares)) @ shares
-        is_density = support.is_continuous and name not in getattr(support, "values", {})
+        is_density = support.is_density(name)
         table = estimates.summarize(heights)
         table["observed"] = (
             _observed(rows, name, values, is_density) if name in rows and len(rows) else np.nan
@@ -120,11 +120,11 @@ def marginals(
 def joint(support: Support, estimates: Estimates, centre: Array) -> pd.DataFrame:
     """Of the first two variables, summed over any others."""
     pair, states, volume = list(support.design.inputs)[:2], support.nodes, 1.0
-    if support.is_continuous:
+    if not support.is_listed:
         axes = {}
         for name in support.kinds:
             values = support.marginal(name, estimates.centre[None])[0]
-            if name not in getattr(support, "values", {}):
+            if support.is_density(name):
                 count = (
                     _JOINT_POINTS if name in pair else int(400 ** (1 / (len(support.kinds) - 1)))
                 )

@@ -68,7 +68,8 @@ class Generative(Classifier, densities.OnSupport):
         samples = [
             Sample.of(support.design, own, f"the class {k}") for k, own in rows.groupby(outcome)
         ]
-        support, solutions, scalings = match_all(support, samples, chosen.is_collinear)
+        support, solutions = match_all(support, samples, chosen.is_collinear)
+        scalings = [solution.scaling for solution in solutions]
         design = support.design.keeping([INTERCEPT, *support.design.names])
         means = [sample.means.tolist() for sample in samples]
         family = cls(
@@ -93,10 +94,7 @@ class Generative(Classifier, densities.OnSupport):
             intercepts="the log-ratios of the class shares",
             intercepts_are_nuisance=True,
         )
-        starts = [
-            np.zeros(len(shared)) if lam is None else np.linalg.solve(shared, lam)
-            for lam in solutions
-        ]
+        starts = [np.linalg.solve(shared, solution.lam) for solution in solutions]
         start = np.concatenate([*starts, np.zeros(len(others))])
         likelihood = family._likelihood(shared)
         problem = Problem(likelihood, coordinates, start, is_collinear=chosen.is_collinear)

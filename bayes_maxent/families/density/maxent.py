@@ -1,12 +1,15 @@
 """A maximum-entropy distribution on a stated support, from data or from moments."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader, as_numbers
@@ -29,97 +32,152 @@ from bayes_maxent.families.base import (
     whole_data,
 )
 from bayes_maxent.families.density import base as densities
+from bayes_maxent.families.density import rounding
+from bayes_maxent.families.density.supports.grid import Grid
 from bayes_maxent.families.density.supports.matching import Sample, match_all, with_features
-from bayes_maxent.families.density.supports.moments import refuse_learning, stated_means
+from bayes_maxent.families.density.supports.moments import stated_means
 from bayes_maxent.families.density.supports.reading import AnySupport, read_support
-from bayes_maxent.families.density.supports.unbounded import Unbounded
 from bayes_maxent.families.density.weighted import weighted
 from bayes_maxent.families.distributions import Weighted
 from bayes_maxent.families.estimates import POINTS, Estimates, labelled, thinned
 from bayes_maxent.families.groups import Groups, Whose
+from bayes_maxent.families.measured import UNMET, measured_problem, trade_off
 from bayes_maxent.families.predictors import Evaluation, Predictor, faults_of
+from bayes_maxent.families.targets import Targets, refuse_learning
 from bayes_maxent.inference import solvers
 from bayes_maxent.inference.problem import GroupEffects, Problem
-from bayes_maxent.likelihoods.densities import Density, Points
+from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.likelihoods.densities import Points
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.grouped import GroupedPoints
-from bayes_maxent.priors.coordinates import Parameter
+from bayes_maxent.likelihoods.inexact import Measured
+from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import MaxentSpec, Solver
 from bayes_maxent.terms import formulas
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.groups import GroupTerm, split_groups
+from bayes_maxent.terms.scaling import Scaling
+from bayes_maxent.terms.selection import Selection
 from bayes_maxent.terms.spread import inverse_root, spanned
 
 _OUTSIDE = "(outside)"
 _CELL_LAMS, _CELLS_CACHED, _MOST_MIXED = 20_000, 500, 300
 _NOMINAL_N = 10**7  # sets the accuracy of a solution that has no sample size
+_AT_EDGE = (
+    "The data have heavier tails than these features can give, so ML lies at the edge of where "
+    "the density falls toward each end, and misses some moments. Quote the posterior, or try "
+    "other features"
+)
 
 
 class Maxent(densities.OnSupport):
     spec: MaxentSpec
     means: list[float]
+    precision_root: list[list[float]] | None = None  # of the means, if they have errors
 
     @classmethod
     def prepare(cls, spec: MaxentSpec, sources: Sources) -> Prepared:
-        support, features, varying = _bare_support(spec, sources)
-        groups = Groups()
         if spec.moments is None:
-            columns = [name for term in varying for name in term.columns]
-            reader = open_data(spec, sources, [*support.kinds, *columns])
-            labels = {name: reader.labels(name) for name in columns}
-            rows, notices = densities.observations(support, reader, spec, labels)
-            support, chosen = with_features(support, features, rows, spec)
-            weights = masses(rows)
-            groups = Groups.learn(
-                varying, rows, spec, weights, lambda f: f - np.average(f, 0, weights)
-            )
-            sample = Sample.of(support.design, rows)
-        elif "data" in sources.given:
+            return cls._from_data(spec, sources)
+        if "data" in sources.given:
             raise InputError("Give either data or `moments`, not both.")
-        else:
-            rows, notices = pd.DataFrame({COUNT: []}), []
-            support, chosen = with_features(support, features, None, spec if spec.n else None)
-            sample = Sample(stated_means(spec.moments, features, support))
-        support, (lam,), (scaling,) = match_all(support, [sample], chosen.is_collinear)
+        targets = Targets.read(spec, sources)
+        has_errors = targets.covariance is not None
+        support, features, _ = _bare_support(spec, sources, targets.implied, has_errors)
+        refuse_learning(features)
+        support, chosen = with_features(support, features, None, spec if spec.n else None)
+        means, root = stated_means(targets, support)
         family = cls(
-            spec=spec, rows=rows, support=support, means=sample.means.tolist(), groups=groups
+            spec=spec, rows=pd.DataFrame({COUNT: []}), support=support, means=means.tolist()
         )
-        if lam is None and family.n is None:
+        if root is None:
+            return family._matched(Sample(means), chosen, [])
+        return family.replace(precision_root=root.tolist())._measured(chosen.notices)
+
+    @classmethod
+    def _from_data(cls, spec: MaxentSpec, sources: Sources) -> Prepared:
+        support, features, varying = _bare_support(spec, sources, "", bool(spec.resolution))
+        columns = [name for term in varying for name in term.columns]
+        reader = open_data(spec, sources, [*support.kinds, *columns])
+        labels = {name: reader.labels(name) for name in columns}
+        rows, notices = densities.observations(support, reader, spec, labels)
+        if (steps := rounding.steps_of(spec, support)) and varying:
+            raise InputError(f"{varying[0]} cannot be combined with `resolution`.")
+        typical = rounding.spread_out(support, rows, steps) if steps else rows
+        support, chosen = with_features(support, features, typical, spec)
+        if spec.resolution is None:
+            rounding.refuse_ties(support, rows)
+        weights, sample = masses(rows), Sample.of(support.design, typical)
+        groups = Groups.learn(varying, rows, spec, weights, lambda f: f - np.average(f, 0, weights))
+        means = sample.means.tolist()
+        family = cls(spec=spec, rows=rows, support=support, means=means, groups=groups)
+        return family._matched(sample, chosen, notices)
+
+    def _matched(self, sample: Sample, chosen: Selection, notices: list[str]) -> Prepared:
+        support, (solution,) = match_all(self.support, [sample], chosen.is_collinear)
+        family, solver, has_n = self.replace(support=support), self.spec.solver, self.n is not None
+        names, transform = listing(support.design.names), solution.scaling.transform
+        if not (solution.exists or has_n):
             raise InputError(
-                f"The moments of {listing(support.design.names)} lie on the boundary of what the "
-                "support allows, so no finite λ matches them. Give `n` for a posterior."
+                f"The moments of {names} lie on the boundary of what the support allows, so no "
+                "finite λ matches them. Give `n` for a posterior."
             )
-        likelihood = family._likelihood(scaling.transform)
-        start = (
-            np.zeros(len(sample.means)) if lam is None else np.linalg.solve(scaling.transform, lam)
-        )
-        if spec.solver != "newton" and chosen.is_collinear:
-            raise InputError(f"The solver {spec.solver} needs features that are not collinear.")
-        if spec.solver != "newton" and lam is not None:
-            start, outcome = _by_solver(spec.solver, likelihood, start)
-            notices.append(outcome)
-        measure = (
-            "the data"
-            if len(rows)
-            else "the base measure"
-            if lam is None
-            else "the maxent solution"
-        )
-        coordinates = scaling.coordinates(
-            support.design, subject=f"the coefficients of features orthonormalized under {measure}"
-        )
-        has_n = family.n is not None
+        if solution.is_at_edge and not has_n:
+            raise InputError(
+                f"No distribution with {support.describe()} has the most entropy for these "
+                f"moments of {names}: they ask for heavier tails than the features can give. "
+                "State finite bounds, or give `n` for a posterior."
+            )
+        notices = notices + [_AT_EDGE] * solution.is_at_edge
+        likelihood, start = family._likelihood(transform), np.linalg.solve(transform, solution.lam)
+        if solver != "newton":
+            if chosen.is_collinear or self._steps:
+                raise InputError(
+                    f"The solver {solver} needs features that are not collinear, and exact values."
+                )
+            if not likelihood.z_is_always_finite:
+                raise InputError(f"The solver {solver} needs finite bounds, and finite features.")
+            if solution.exists:
+                start, outcome = _by_solver(solver, likelihood, start)
+                notices.append(outcome)
+        measure = "the maxent solution" if solution.exists else "the base measure"
         problem = Problem(
             likelihood,
-            coordinates,
+            _coordinates(solution.scaling, support, "the data" if len(self.rows) else measure),
             start,
             is_likelihood=has_n,
             is_collinear=chosen.is_collinear,
             has_prior=has_n,
             has_posterior=has_n,
-            groups=family._group_effects(scaling.transform),
+            groups=family._group_effects(transform),
         )
         return Prepared(family, problem, notices + chosen.notices)
+
+    def _measured(self, notices: list[str]) -> Prepared:
+        """Errors allow for means that no distribution has."""
+        support, means, exact = self.support, np.array(self.means), None
+        is_open = isinstance(support, Grid) and any(
+            math.isinf(end) for name in support.edges for end in support.ends(name)
+        )
+        if self.spec.solver != "newton" or (is_open and self.spec.theta):
+            raise InputError("Errors need the solver newton, and `theta` needs finite bounds.")
+        lam = np.zeros(len(means))
+        with nullcontext() if getattr(support, "warps", None) else suppress(InputError):
+            support, (solution,) = match_all(support, [Sample(means)], False)
+            lam, exact = solution.lam, solution.lam if solution.exists else None
+        density = support.in_user_units(means)
+        under_base = density.z_is_always_finite
+        root = np.linalg.qr(density.covariance_root(lam * (not under_base)), "r")
+        transform, family = inverse_root(root), self.replace(support=support)
+        scaling = Scaling(means, transform, np.linalg.norm(root, axis=0))
+        measure = "the base measure" if under_base else "the maxent solution"
+        likelihood, start = family._likelihood(transform), np.linalg.solve(transform, lam)
+        assert isinstance(likelihood, Measured)
+        coordinates = _coordinates(scaling, support, measure)
+        problem = measured_problem(
+            self.spec, likelihood, coordinates, None if exact is None else start, start
+        )
+        return Prepared(family, problem, notices)
 
     @classmethod
     def without_data(cls, spec: MaxentSpec, sources: Sources, names: list[str]) -> Family:
@@ -145,17 +203,30 @@ class Maxent(densities.OnSupport):
             lams = lam + groups.local_effects(index, "cell") @ self._loadings
             self.observe_states(lams, cells.repeat(self.rows[COUNT].astype(int)), add)
             return
-        if len(self.rows):
+        if len(self.rows) and not self._steps:
             self.observe_states(lam[None], None, add)
             return
         refuse_addition(self, add)
         size = len(self.means)
-        counts, means = np.array([self.n], float), np.array([self.means])
-        observations.moments(self.support.density(np.zeros(size), np.eye(size), counts, means), lam)
+        observations.summaries(self._likelihood(np.eye(size), np.zeros(size)), lam)
 
-    def _likelihood(self, transform: Array) -> Density:
-        counts, means = np.array([self.n or _NOMINAL_N], float), np.array(self.means)
-        return self.support.density(means, transform, counts, means[None])
+    @cached_property
+    def _steps(self) -> rounding.Steps:
+        return rounding.steps_of(self.spec, self.support)
+
+    @cached_property
+    def _bins(self) -> rounding.Bins:
+        return rounding.Bins.of(self.support, self.rows, self._steps)
+
+    def _likelihood(self, transform: Array, centre: Array | None = None) -> Likelihood:
+        counts, means = np.array([self.n or _NOMINAL_N], float), np.array([self.means])
+        centre = means[0] if centre is None else centre
+        if self._steps:
+            return self._bins.likelihood(self.support, self.rows, centre, transform)
+        if self.precision_root is None:
+            return self.support.density(centre, transform, counts, means)
+        root = np.linalg.solve(transform, np.transpose(self.precision_root)).T
+        return Measured(self.support.points(centre, transform, counts, means), root)
 
     @cached_property
     def _loadings(self) -> Array:
@@ -207,7 +278,7 @@ class Maxent(densities.OnSupport):
         return self._cells(self.rows, lams)[1](slice(None)).reshape(-1, len(self.means))
 
     def refined(self, problem: Problem, lams: Array) -> tuple[Self, Problem] | None:
-        tolerance = densities.LOG_Z_ERROR / (self.n or _NOMINAL_N)
+        tolerance = densities.LOG_Z_ERROR / (self.n or (1e4 if self.precision_root else _NOMINAL_N))
         if (support := self.support.resolving(self._every_lam(lams), tolerance)) is self.support:
             return None
         family, to_user = self.replace(support=support), problem.coordinates.to_user
@@ -227,8 +298,13 @@ class Maxent(densities.OnSupport):
 
     def description(self) -> str:
         source = counted(self.n, "observation") if self.n else "moments without a sample size"
+        source = "moments with errors" if self.precision_root else source
+        source += "".join(f", with {n} rounded to {step:g}" for n, step in self._steps.items())
         source = f"the moments of {source}" if self.spec.n else source + self.groups.described()
         return f"A maximum-entropy distribution with {self.support.describe()}, fitted to {source}."
+
+    def without_ml(self, diverging: str) -> str:
+        return UNMET if self.precision_root else super().without_ml(diverging)
 
     def equation(self) -> str:
         base = f"({self.spec.base}) · " if self.spec.base else ""
@@ -244,7 +320,8 @@ class Maxent(densities.OnSupport):
             *["joint_distribution"] * (len(self.support.design.inputs) > 1),
             "distribution",
             "entropy",
-            *["moments"] * (not self.wiggles),
+            *["moments"] * (not (self.wiggles or self._steps)),
+            *["trade_off"] * bool(self.precision_root and not len(self.support.outer)),
             *["convergence"] * (self.spec.solver != "newton"),
         ]
 
@@ -296,8 +373,9 @@ class Maxent(densities.OnSupport):
 
     def units(self) -> Units:
         names = [name for name in variables_of(self.rows) if name not in self.groups.columns]
-        base = np.exp(self.support.log_base(self.rows)).sum()
-        outcome = Outcome("distribution", names, f"{self.support.describe()}; base {base:.12g}")
+        base = 0 if self._steps else logsumexp(self.support.log_base(self.rows))
+        measure = f"{self.support.describe()}; base {base:.12g}; steps {self._steps}"
+        outcome = Outcome("distribution", names, measure)
         return Units(outcome, self.rows, self._log_likelihood, self._response)
 
     def _response(self) -> Response:
@@ -323,6 +401,11 @@ class Maxent(densities.OnSupport):
         return evaluate if self.groups else lambda part: of_cell(0)(terms[part])
 
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
+        if self._steps:
+            centre = np.array(self.means)
+            log_z = self.support.in_user_units(centre).normalizers(lams)[0]
+            logs = self._bins.log_means(centre, lams) - log_z
+            return lambda part: logs[self._bins.of_row[part]]
         return self._log_density(self.rows, densities.terms(self.support, self.rows), lams)
 
     def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
@@ -330,7 +413,8 @@ class Maxent(densities.OnSupport):
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             if not self.groups:
-                return self.support.draw(lam, len(template), rng)
+                states = self.support.draw(lam, len(template), rng)
+                return rounding.rounded(states, self.rows, self._steps)
             cells, lams_of = self._cells(template, lam[None])
             states = self.support.draw_each(lams_of(slice(None))[:, 0], cells, rng)
             return states.join(template[self.groups.columns])
@@ -351,7 +435,9 @@ class Maxent(densities.OnSupport):
         """The density or probabilities of each variable, averaged over any groups."""
         estimates = self._affordable(estimates)
         if not self.groups:
-            return densities.marginals(self.support, estimates, estimates.stack, self.rows)
+            rows = self.rows
+            rows = rounding.spread_out(self.support, rows, self._steps) if self._steps else rows
+            return densities.marginals(self.support, estimates, estimates.stack, rows)
         estimates, (lams_of, shares, _) = estimates.thinned(200), self._mixture([])
         lams = lams_of(estimates.stack).swapaxes(0, 1).reshape(-1, len(self.means))
         return densities.marginals(self.support, estimates, lams, self.rows, shares[0])
@@ -377,6 +463,13 @@ class Maxent(densities.OnSupport):
             estimates.summarize(fitted.T), feature=self.support.design.names, target=means
         )
 
+    def trade_off(self, estimates: Estimates) -> pd.DataFrame:
+        """How closely the classic solution follows the targets, at each θ."""
+        root = self.support.in_user_units(np.array(self.means)).covariance_root(estimates.centre)
+        likelihood = self._likelihood(transform := inverse_root(root))
+        assert isinstance(likelihood, Measured)
+        return trade_off(likelihood, np.linalg.solve(transform, estimates.stack[1]))
+
     def convergence(self, estimates: Estimates) -> pd.DataFrame:
         """The largest gap between target and fitted moments, as each solver proceeds."""
         root = self.support.in_user_units(np.array(self.means)).covariance_root(estimates.stack[0])
@@ -390,16 +483,24 @@ class Maxent(densities.OnSupport):
         return pd.concat(tables, ignore_index=True)
 
 
-def _bare_support(spec: MaxentSpec, sources: Sources) -> tuple[AnySupport, str, list[GroupTerm]]:
+def _coordinates(scaling: Scaling, support: AnySupport, measure: str) -> Coordinates:
+    subject = f"the coefficients of features orthonormalized under {measure}"
+    return scaling.coordinates(support.design, subject=subject)
+
+
+def _bare_support(
+    spec: MaxentSpec, sources: Sources, implied: str = "", needs_nodes: bool = False
+) -> tuple[AnySupport, str, list[GroupTerm]]:
     outcome, features = formulas.split_outcome(spec.formula)
     if outcome:
         raise InputError(f"A maxent formula lists features alone. Remove `{outcome} ~`.")
-    features, varying = split_groups(features) if spec.moments is None else (features, [])
-    support = read_support(spec.support, sources, features, spec.base, spec.categorical)
-    if spec.solver != "newton" and isinstance(support, Unbounded):
-        raise InputError(f"The solver {spec.solver} needs finite bounds.")
+    features, varying = split_groups(features) if spec.moments is None else (features + implied, [])
+    needs_nodes |= bool(varying)
+    support = read_support(
+        spec.support, sources, features, spec.base, spec.categorical, needs_nodes
+    )
     for term in varying:
-        if isinstance(support, Unbounded):
+        if not np.isfinite([support.ends(n) for n in support.kinds if support.is_density(n)]).all():
             raise InputError(
                 f"{term} needs a support with finite bounds, where every group has a Z."
             )
@@ -412,7 +513,7 @@ def _bare_support(spec: MaxentSpec, sources: Sources) -> tuple[AnySupport, str, 
     return support, features, varying
 
 
-def _by_solver(solver: Solver, likelihood: Density, fallback: Array) -> tuple[Array, str]:
+def _by_solver(solver: Solver, likelihood: Likelihood, fallback: Array) -> tuple[Array, str]:
     assert isinstance(likelihood, Points)
     path = solvers.solve(solver, likelihood)
     iterations = counted(len(path.gaps) - 1, "iteration")

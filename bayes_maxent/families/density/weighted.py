@@ -38,7 +38,9 @@ def weighted(
             (own * share[:, None] for own, share in zip(each, shares.T, strict=True)), np.zeros(1)
         )
 
-    return Weighted(estimates, support.nodes, masses, labels, support.is_continuous)
+    return Weighted(
+        estimates, support.nodes, masses, labels, support.is_continuous, outer=support.outer
+    )
 
 
 def _finer(support: Support, lams: Array, cuts: Sequence[float]) -> Support:
@@ -50,14 +52,15 @@ def _finer(support: Support, lams: Array, cuts: Sequence[float]) -> Support:
         bulks = {name: np.array(ends) for name, ends in edges.items()}
     elif isinstance(support, Grid):
         bulks, masses = {}, support.masses(lams[:: max(1, len(lams) // 50)]).mean(axis=1)
-        for name in support.edges:
+        for name in filter(support.is_density, support.edges):
             nodes = support.nodes[name].to_numpy()
             bulks[name] = np.quantile(
                 nodes, [1e-6, 1 - 1e-6], weights=masses, method="inverted_cdf"
             )
     else:
         return support
-    for name, (low, high) in bulks.items():
-        even = np.linspace(low, high, _PANELS[len(bulks)] + 1)
-        support = support.with_edges(name, np.append(even, cuts))
+    for name in support.edges:
+        support, warp = support.with_edges(name, np.array(cuts)), support.warp(name)
+        if name in bulks:
+            support = support.with_edges(name, warp.even(bulks[name], _PANELS[len(bulks)] + 1))
     return support

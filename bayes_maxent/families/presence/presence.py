@@ -374,6 +374,7 @@ class Presence(Regression):
         spec = self.spec.model_copy(update={"output": "cloglog"})
         prepared = self._prepare(spec, train, self.formula, self.feature_classes)
         family, problem = prepared.family, prepared.problem
+        assert problem
         prior = choose_prior(problem, spec, family.parameters)
         lam = prior.lam(empirical_bayes(problem.likelihood, prior, problem.start)[0].point)
         predict = family.predictor(Estimates(None, lam, np.empty((0, len(lam))))).predict

@@ -40,6 +40,11 @@ class Learned(Frozen):
     # Densities:
     support: Grid | Unbounded | SavedStates | None = None
     means: list[float] | list[list[float]] | None = None
+    precision_root: list[list[float]] | None = None
+    # Reweighting, with `design` and those two:
+    matched: list[str] | None = None
+    solution: list[float] | None = None
+    table_length: int | None = None
     # Networks:
     levels: dict[str, list[str]] | None = None
     sampled_by: Literal["exact", "pseudo"] | None = None

@@ -6,7 +6,6 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.families.base import Family
-from bayes_maxent.families.distributions import everywhere
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.results.questions.base import Answer, evaluate
 from bayes_maxent.spec import Question
@@ -17,20 +16,21 @@ from bayes_maxent.terms.expressions import Usage, quoted
 def of_distribution(family: Family, estimates: Estimates, question: Question) -> Answer:
     subject = question.expect or question.of or _only_variable(family)
     texts = filter(None, [subject, question.where])
-    cuts = Usage.of(expressions.usage(expressions.parse(text)) for text in texts).constants
-    found = family.distributions(estimates, cuts, question.by)
+    used = Usage.of(expressions.usage(expressions.parse(text)) for text in texts)
+    found = family.distributions(estimates, used.constants, question.by)
 
     def h(states: pd.DataFrame) -> Array:
         if not np.isfinite(values := evaluate(subject, states)).all():
             raise InputError(f"{subject} is not defined everywhere. Restrict it with `where`.")
         return values
 
-    def holds(states: pd.DataFrame) -> Array:
-        if not (marks := evaluate(question.where or "", states) == 1).any():
+    def where(states: pd.DataFrame) -> Array:
+        marks = states.filter(used.columns).notna().all(axis=1).to_numpy()
+        if question.where and not (marks := marks & (evaluate(question.where, states) == 1)).any():
             raise InputError(f"{question.where} never holds.")
         return marks
 
-    where, given = (holds, f", given {question.where}") if question.where else (everywhere, "")
+    given = f", given {question.where}" if question.where else ""
     if question.quantile:
         values = found.quantile(h, np.array(question.quantile), where)
         names = [f"the {share:g} quantile of {subject}{given}" for share in question.quantile]

@@ -15,6 +15,8 @@ from bayes_maxent.errors import InputError
 from bayes_maxent.frozen import Frozen
 from bayes_maxent.likelihoods.densities import Density, Points
 from bayes_maxent.terms.design import Design
+from bayes_maxent.terms.evaluation import Evaluator
+from bayes_maxent.terms.expressions import parse
 
 
 class Support(Frozen, ABC):
@@ -36,7 +38,24 @@ class Support(Frozen, ABC):
 
     @property
     def is_continuous(self) -> bool:
+        return any(map(self.is_density, self.kinds))
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the nodes are all of the states."""
+        return True
+
+    def is_density(self, name: str) -> bool:
         return False
+
+    def ends(self, name: str) -> tuple[float, float]:
+        """Of a continuous variable."""
+        raise NotImplementedError
+
+    @property
+    def outer(self) -> Array:
+        """The last nodes toward any open end."""
+        return np.empty(0, int)
 
     @property
     def log_volumes(self) -> Array:
@@ -52,18 +71,26 @@ class Support(Frozen, ABC):
     def log_weights(self) -> Array:
         return self.log_volumes + self.log_base(self.nodes)
 
+    def log_of_base(self, rows: pd.DataFrame) -> Array:
+        if self.base is None:
+            return np.zeros(len(rows))
+        with np.errstate(all="ignore"):
+            logs = np.log(self.base.matrix(rows)[:, 0])
+        if (np.abs(logs) < 690).all() or self.base.usage.learning:
+            return logs
+        return Evaluator(rows, {}).basis(parse(f"log({self.base.names[0]})")).values
+
     def log_base(self, rows: pd.DataFrame) -> Array:
         """The base measure, times any offsets' exponentials."""
-        if self.base is None:
-            return self.design.offset(rows)
-        base = self.base.matrix(rows)[:, 0]
-        if (bad := ~(np.isfinite(base) & (base > 0))).any():
+        logs = self.log_of_base(rows)
+        if (bad := ~np.isfinite(logs)).any() and self.base:
             state = ", ".join(f"{name} = {rows[name].to_numpy()[bad][0]}" for name in self.kinds)
             raise InputError(
-                f"The base measure must be positive and finite, but is {base[bad][0]} at {state}. "
-                "Leave that state out of the support."
+                "The base measure must be positive and finite, but is "
+                f"{self.base.matrix(rows[bad])[0, 0]} at {state}. Leave that state out of the "
+                "support."
             )
-        return np.log(base) + self.design.offset(rows)
+        return logs + self.design.offset(rows)
 
     def near(self, rows: pd.DataFrame) -> Self:
         """The same support, told where the data lie."""
@@ -81,13 +108,16 @@ class Support(Frozen, ABC):
             support = finer
         raise InputError(
             f"Z cannot be computed for {', '.join(self.kinds)}: the density is infinite or too "
-            "sharp somewhere. Move the support's ends away from where a feature is infinite."
+            "sharp somewhere. A feature may be infinite only at an end of the support."
         )
 
     def density(self, centre: Array, transform: Array, counts: Array, means: Array) -> Density:
         """The likelihood of features (f − centre) @ transform. `means` are of f itself."""
+        return self.points(centre, transform, counts, means)
+
+    def points(self, centre: Array, transform: Array, counts: Array, means: Array) -> Points:
         features = (self.features - centre) @ transform
-        return Points(counts, (means - centre) @ transform, features, self.log_weights)
+        return Points(counts, (means - centre) @ transform, features, self.log_weights, self.outer)
 
     def in_user_units(self, centre: Array) -> Density:
         return self.density(centre, np.eye(len(centre)), np.ones(1), centre[None])

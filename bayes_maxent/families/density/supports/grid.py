@@ -1,8 +1,8 @@
-"""Products of listed values and finite intervals, with quadrature that refines itself."""
+"""Products of listed values and intervals, with quadrature that refines itself."""
 
 import math
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.errors import listing
 from bayes_maxent.families.density.supports.base import Support
-from bayes_maxent.families.density.supports.quadrature import gauss_legendre
+from bayes_maxent.families.density.supports.warps import Plain, Warp
 
 _ORDERS = {1: 16, 2: 12, 3: 8}  # Gauss–Legendre nodes in a panel, by number of intervals
 _METROPOLIS_ROUNDS = 6
@@ -22,23 +22,52 @@ _METROPOLIS_ROUNDS = 6
 class Grid(Support):
     values: dict[str, list[float] | list[str]]
     edges: dict[str, list[float]]  # of each interval's panels
+    warps: dict[str, Warp] = {}  # of those that have an open end
 
     @property
-    def is_continuous(self) -> bool:
-        return bool(self.edges)
+    def is_listed(self) -> bool:
+        return not self.edges
+
+    def warp(self, name: str) -> Warp:
+        edges = self.edges[name]
+        return self.warps.get(name) or Plain(low=edges[0], high=edges[-1])
+
+    def is_density(self, name: str) -> bool:
+        return name in self.edges and not self.warp(name).is_whole
+
+    def ends(self, name: str) -> tuple[float, float]:
+        return self.warp(name).low, self.warp(name).high
 
     def describe(self) -> str:
         listed = [f"{name} in {{{listing(map(_short, v))}}}" for name, v in self.values.items()]
-        return ", ".join(
-            listed + [f"{name} in [{e[0]:g}, {e[-1]:g}]" for name, e in self.edges.items()]
-        )
+        return ", ".join(listed + [self.warp(name).describe(name) for name in self.edges])
+
+    def opened(self, name: str, low: float, high: float, **kind: Any) -> Self:
+        """With a first few panels on an interval that has an open end."""
+        finite = next(filter(math.isfinite, (low, high)), 0.0)
+        warp = Warp(low=low, high=high, centre=finite, **kind)
+        edges = warp.bulk(warp.x(np.zeros(1)), 3, self._panels)
+        return self.replace(warps=self.warps | {name: warp}, edges=self.edges | {name: edges})
+
+    @property
+    def _panels(self) -> int:
+        return 4 if len(self.edges) == 1 else 2
+
+    @cached_property
+    def outer(self) -> Array:
+        is_outer = np.zeros(len(self.nodes), bool)
+        for name, warp in self.warps.items():
+            t = warp.t(self._axes[name][0])
+            is_last = (np.abs(t[:, None] - t[[0, -1]]) < 0.2) & warp.is_open & warp.is_extended
+            is_outer |= is_last.any(axis=1)[self._positions[name]]
+        return np.flatnonzero(is_outer)
 
     @cached_property
     def _axes(self) -> dict[str, tuple[Array, Array]]:
         """Points and weights along each variable."""
         axes = {name: (np.array(v), np.ones(len(v))) for name, v in self.values.items()}
         for name, edges in self.edges.items():
-            axes[name] = gauss_legendre(edges, _ORDERS[len(self.edges)])
+            axes[name] = self.warp(name).rule(np.array(edges), _ORDERS[len(self.edges)])
         return {name: axes[name] for name in self.kinds}
 
     @cached_property
@@ -73,8 +102,9 @@ class Grid(Support):
 
     def locate(self, reader: Reader) -> tuple[pd.DataFrame, dict[str, Array]]:
         rows, outside = reader.read_as(self.kinds)
-        for name, edges in self.edges.items():
-            outside[name] = ((rows[name] < edges[0]) | (rows[name] > edges[-1])).to_numpy()
+        for name in self.edges:
+            warp, x = self.warp(name), rows[name].to_numpy()
+            outside[name] = (x < warp.low) | (x > warp.high) | (warp.is_whole & (x % 1 > 0))
         for name, values in self.values.items():
             if self.kinds[name] is None:
                 listed, given = np.array(values), rows[name].to_numpy()
@@ -87,17 +117,24 @@ class Grid(Support):
 
     def with_edges(self, name: str, more: Array) -> Self:
         edges = np.array(self.edges[name])
+        more = self.warps[name].snapped(more) if name in self.warps else more
         more = np.unique(more[(more > edges[0]) & (more < edges[-1])])
         nearest = np.abs(more[:, None] - edges).min(axis=1, initial=np.inf)
         merged = np.union1d(edges, more[nearest > 1e-12 * np.abs(more)])
         return self.replace(edges=self.edges | {name: merged.tolist()})
 
-    def near(self, rows: pd.DataFrame) -> Self:
+    def near(self, rows: pd.DataFrame, margin: float = 0.7) -> Self:
         """Panels that end where the data do, if the interval is far wider than they are."""
         grid = self
         for name, edges in self.edges.items():
             low, high = rows[name].min(), rows[name].max()
-            if 0 < high - low < (edges[-1] - edges[0]) / 3:
+            if name in self.warps:
+                warp = self.warps[name].around(rows[name].to_numpy())
+                bulk = warp.bulk(np.array([low, high]), margin, self._panels)
+                grid = grid.replace(
+                    warps=grid.warps | {name: warp}, edges=grid.edges | {name: bulk}
+                )
+            elif 0 < high - low < (edges[-1] - edges[0]) / 3:
                 grid = grid.with_edges(name, low + (high - low) * np.array([-1, 0, 0.5, 1, 2]))
         return grid
 
@@ -106,13 +143,14 @@ class Grid(Support):
         """For each interval, a grid with its panels halved, and graded toward both ends."""
         checks = {}
         for name, listed in self.edges.items():
-            edges, grading = np.array(listed), 0.5 ** np.array([3, 6, 10, 15])
+            warp = self.warp(name)
+            edges, grading = warp.t(np.array(listed)), 0.5 ** np.array([3, 6, 10, 15])
             ends = [
                 edges[0] + (edges[1] - edges[0]) * grading,
                 edges[-1] - (edges[-1] - edges[-2]) * grading,
             ]
             checks[name] = self.with_edges(
-                name, np.concatenate([(edges[:-1] + edges[1:]) / 2, *ends])
+                name, warp.x(np.concatenate([(edges[:-1] + edges[1:]) / 2, *ends]))
             )
         return checks
 
@@ -138,7 +176,9 @@ class Grid(Support):
         # On a large grid, the draws that lie furthest out stand for the rest.
         distances = (((lams - lams.mean(axis=0)) / (lams.std(axis=0) + 1e-300)) ** 2).sum(axis=1)
         lams = lams[np.argsort(-distances)[: max(50, 10_000_000 // len(self.nodes))]]
-        sizes = self.masses(lams[:1])[:, 0] @ np.abs(self.features)
+        masses = self.masses(lams[:1])[:, 0]
+        sizes = masses @ np.abs(self.features)
+        tolerance = max(tolerance, masses[self.outer].sum())  # as much lies beyond the panels
         tolerance = max(tolerance / len(self.edges), 1e-13, 4e-15 * (np.abs(lams) @ sizes).max())
         grid = self
         for name, check in self._checks.items():
@@ -148,7 +188,8 @@ class Grid(Support):
             errors = np.abs(np.exp(coarse - log_z) - np.exp(fine - log_z))
             if errors.sum(axis=0).max() > tolerance:
                 is_poor = errors.max(axis=1) > max(tolerance / len(errors), errors.max() / 100)
-                grid = grid.with_edges(name, (edges[:-1] + edges[1:])[is_poor] / 2)
+                t = self.warp(name).t(edges)
+                grid = grid.with_edges(name, self.warp(name).x((t[:-1] + t[1:])[is_poor] / 2))
         if grid is self:
             return None
         return grid if grid.edges != self.edges else self
@@ -160,11 +201,22 @@ class Grid(Support):
         n, which = len(which), np.tile(which, _METROPOLIS_ROUNDS)
         chosen = self._drawn_nodes(lams, which, rng)
         proposals = self.nodes.iloc[chosen].reset_index(drop=True)
+        log_ratios = np.zeros(len(chosen))
         for name, edges in self.edges.items():
-            widths, at = self._axes[name][1], self._positions[name][chosen]
-            points = edges[0] + np.cumsum(widths)[at] - widths[at] * rng.random(len(at))
-            proposals[name] = points.clip(edges[0], edges[-1])
-        log_ratios = np.einsum(
+            (nodes, widths), at, warp = (
+                self._axes[name],
+                self._positions[name][chosen],
+                self.warp(name),
+            )
+            if warp.is_whole:
+                points = np.round(nodes[at] + widths[at] * (rng.random(len(at)) - 0.5))
+                proposals[name] = points.clip(edges[0] + 0.5, edges[-1] - 0.5)
+                continue
+            widths, start = widths / warp.slope(nodes), warp.t(np.array(edges[0]))
+            points = warp.x(start + np.cumsum(widths)[at] - widths[at] * rng.random(len(at)))
+            proposals[name] = points = points.clip(edges[0], edges[-1])
+            log_ratios += np.log(warp.slope(points) / warp.slope(nodes[at]))
+        log_ratios += np.einsum(
             "ij,ij->i", self.design.matrix(proposals) - self.features[chosen], lams[which]
         )
         log_ratios += self.log_base(proposals) - (self.log_weights - self.log_volumes)[chosen]
@@ -178,13 +230,16 @@ class Grid(Support):
         if name not in self.edges:
             return super().marginal(name, lams)
         points, mass = super().marginal(name, lams[-1:])
+        tail = 4e-3 if name in self.warps else 1e-5  # an open end may have a long one
         low, high = points[
-            np.searchsorted(np.cumsum(mass), [1e-5, 1 - 1e-5]).clip(0, len(points) - 1)
+            np.searchsorted(np.cumsum(mass), [tail, 1 - tail]).clip(0, len(points) - 1)
         ]
         margin, edges = 0.15 * (high - low), self.edges[name]
         low, high = max(low - margin, edges[0]), min(high + margin, edges[-1])
         count = 200 if len(self.edges) == 1 else 60
         points = low + (high - low) * (np.arange(count) + 0.5) / count
+        if self.warp(name).is_whole:
+            count = len(points := np.unique(np.round(points)))
         others = self._positions[name] == 0
         rows = self.nodes[others].iloc[np.tile(np.arange(others.sum()), count)]
         rows = rows.assign(**{name: np.repeat(points, others.sum())})

@@ -8,7 +8,7 @@ import pandas as pd
 from bayes_maxent import limits
 from bayes_maxent.data.columns import Reader, kinds_of
 from bayes_maxent.data.tables import Sources, Table
-from bayes_maxent.errors import InputError, listing, suggestion
+from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.density.supports.base import Support
 from bayes_maxent.families.density.supports.grid import Grid
 from bayes_maxent.families.density.supports.states import StateTable
@@ -20,6 +20,8 @@ from bayes_maxent.terms.expressions import Usage, quoted
 
 type AnySupport = Grid | Unbounded | StateTable
 
+_MOST_LISTED = 2000
+
 
 def read_support(
     stated: dict[str, Domain] | str,
@@ -27,6 +29,7 @@ def read_support(
     features: str,
     base: str | None,
     categorical: list[str],
+    needs_nodes: bool = False,
 ) -> AnySupport:
     """The support, which knows which columns the features read but not yet the features."""
     used = formulas.usage(features)
@@ -46,13 +49,16 @@ def read_support(
             raise InputError(
                 f"`support` does not list {absent[0]!r}. {suggestion(absent[0], stated)}"
             )
-        support = _from_domains(stated, labels, named.constants)
+        is_alike = all(domain.interval and domain.is_unbounded for domain in stated.values())
+        is_alike &= len({sum(map(math.isinf, own.ends or ())) for own in stated.values()}) == 1
+        if is_alike and not (base or needs_nodes or set(labels) & set(stated)):
+            support = _unbounded(stated)
+        else:
+            support = grid_of(stated, labels, named)
     placeholder = Design(kinds=dict.fromkeys(used.columns))
     support = support.replace(design=placeholder)
     if base is None:
         return support
-    if isinstance(support, Unbounded):
-        raise InputError("A base measure needs finite bounds.")
     support = support.replace(base=Design.learn(f"0 + I({base})", support.nodes))
     support.log_base(support.nodes)
     return support
@@ -83,14 +89,11 @@ def _from_table(reader: Reader, needed: list[str]) -> StateTable:
     return StateTable(kinds=kinds_of(states), states=states.reset_index(drop=True))
 
 
-def _from_domains(
-    domains: dict[str, Domain], labels: list[str], constants: tuple[float, ...]
-) -> AnySupport:
-    intervals = {name: domain.interval for name, domain in domains.items() if domain.interval}
+def grid_of(domains: dict[str, Domain], labels: list[str], used: Usage) -> Grid:
+    domains = {name: _listed_if_few(domain) for name, domain in domains.items()}
+    intervals = {name: domain.ends for name, domain in domains.items() if domain.ends}
     if clash := [name for name in intervals if name in labels]:
         raise InputError(f"{clash[0]!r} is categorical, so its support must list `values`.")
-    if any(domain.is_unbounded for domain in domains.values()):
-        return _unbounded(domains)
     limits.require(
         len(intervals), 3, "continuous variables in the support", "List values for some."
     )
@@ -107,24 +110,33 @@ def _from_domains(
             kinds[name] = kinds_of(column.to_frame(name))[name]
             values[name] = kinds[name] or sorted(column)
     panels = 4 if len(intervals) == 1 else 2
-    edges = {name: np.linspace(*ends, panels + 1).tolist() for name, ends in intervals.items()}
+    edges = {
+        name: np.linspace(max(low, -1e300), min(high, 1e300), panels + 1).tolist()
+        for name, (low, high) in intervals.items()
+    }
     grid = Grid(kinds=kinds, values=values, edges=edges)
-    for name in intervals:  # a feature such as I(x > 3) jumps at a number in the formula
-        grid = grid.with_edges(name, np.array(constants))
+    # A feature such as I(x > 3) jumps at a number in the formula.
+    marks = list(used.constants) if used.steps or used.kinks else []
+    for name, ends in intervals.items():
+        if domains[name].is_unbounded or domains[name].integers:
+            grid = grid.opened(name, *ends, is_whole=bool(domains[name].integers), marks=marks)
+        else:
+            grid = grid.with_edges(name, np.array(used.constants))
     return grid
+
+
+def _listed_if_few(domain: Domain) -> Domain:
+    if domain.integers and domain.integers[1] - domain.integers[0] < _MOST_LISTED:
+        low, high = map(int, domain.integers)
+        return Domain(values=list(map(str, range(low, high + 1))))
+    return domain
 
 
 def _unbounded(domains: dict[str, Domain]) -> Unbounded:
     ends = [domain.interval or (0, 0) for domain in domains.values()]
-    infinite = {sum(map(math.isinf, pair)) for pair in ends}
-    if len(infinite) > 1:
-        raise InputError(
-            f"The support of {listing(domains)} mixes kinds. Unbounded variables must all be on "
-            "the real line, or all on half-lines. Otherwise state finite bounds."
-        )
     return Unbounded(
         kinds=dict.fromkeys(domains),
-        is_half_line=infinite == {1},
+        is_half_line=any(map(math.isfinite, ends[0])),
         origin=[next(filter(math.isfinite, pair), 0.0) for pair in ends],
         unit=[-1.0 if math.isfinite(high) else 1.0 for _, high in ends],
     )

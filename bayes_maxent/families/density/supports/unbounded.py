@@ -22,8 +22,17 @@ class Unbounded(Support):
     unit: list[float]
 
     @property
-    def is_continuous(self) -> bool:
+    def is_listed(self) -> bool:
+        return False
+
+    def is_density(self, name: str) -> bool:
         return True
+
+    def ends(self, name: str) -> tuple[float, float]:
+        axis = list(self.kinds).index(name)
+        if not self.is_half_line:
+            return -np.inf, np.inf
+        return (self.origin[axis], np.inf) if self.unit[axis] > 0 else (-np.inf, self.origin[axis])
 
     def describe(self) -> str:
         if not self.is_half_line:
@@ -57,37 +66,28 @@ class Unbounded(Support):
         unit = np.sign(self.unit) * np.where(sizes > 0, sizes, 1)
         return self.replace(origin=origin.tolist(), unit=unit.tolist())
 
-    def _no_closed_form(self) -> InputError:
-        return InputError(
-            f"With {self.describe()}, Z has no closed form for the features "
-            f"{listing(self.design.names)}. State finite bounds, well beyond the data. Unbounded "
-            "supports take only x and I(x**2) on the real line (the Gaussian), or x on a "
-            "half-line (the exponential); write poly(x, 2) if x is far from 0."
-        )
-
-    def require_closed_form(self) -> None:
+    @property
+    def has_closed_form(self) -> bool:
         """A step or a kink may lie beyond every probe, so the formula must have none."""
-        if self.design.offsets:
-            raise InputError("offset() needs finite bounds.")
-        if self.design.usage.steps or self.design.usage.kinks or not len(self._forms):
-            raise self._no_closed_form()
+        used = self.design.usage
+        return not (self.design.offsets or used.steps or used.kinks) and len(self._forms) > 0
 
     @cached_property
     def _forms(self) -> Array:
-        """Each feature as a symmetric form in (1, y), of first degree on a half-line."""
+        """Each feature as a symmetric form in (1, y), of first degree on a half-line; or none."""
         y = np.column_stack([np.ones(len(self._probes)), self._probes])
         rows, columns = np.triu_indices(y.shape[1])
         used = rows == 0 if self.is_half_line else rows >= 0
         monomials = y[:, rows[used]] * y[:, columns[used]]
         features, near = self.design.matrix(self._rows(self._probes)), slice(len(y) // 3)
         if not np.isfinite(features).all():
-            raise self._no_closed_form()
+            return np.empty(0)
         coefficients = np.linalg.lstsq(monomials[near], features[near])[0]
         noise = (
             1e-9 * np.abs(monomials).max(axis=1, keepdims=True) * np.abs(coefficients).max(axis=0)
         )
         if (np.abs(monomials @ coefficients - features) > noise).any():
-            raise self._no_closed_form()
+            return np.empty(0)
         coefficients[np.abs(coefficients) < 1e-14 * np.abs(coefficients).max(axis=0)] = 0
         forms = np.zeros((features.shape[1], y.shape[1], y.shape[1]))
         forms[:, rows[used], columns[used]] = coefficients.T

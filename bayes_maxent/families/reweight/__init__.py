@@ -1,0 +1,1 @@
+"""A sample, reweighted until it meets its targets."""
