@@ -111,6 +111,11 @@ def read_table(source: TableLike, wanted: Sequence[str] = ()) -> Table:
     return table
 
 
+def release_text() -> None:
+    """Once a table is typed. Arrow would keep the memory of its text, where NumPy cannot use it."""
+    pa.default_memory_pool().release_unused()
+
+
 def _read_file(path: Path, wanted: Sequence[str]) -> Table:
     try:
         name, contents = _unpacked(path)

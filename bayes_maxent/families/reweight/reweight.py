@@ -12,7 +12,7 @@ from scipy.special import softmax
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.study import COUNT, PLACE, SHARE, TREATED, masses, unpacked
-from bayes_maxent.data.tables import Sources
+from bayes_maxent.data.tables import Sources, release_text
 from bayes_maxent.errors import InputError, counted
 from bayes_maxent.families.base import Addition, Family, Prepared, refuse_addition
 from bayes_maxent.families.distributions import affordable
@@ -46,6 +46,7 @@ class Reweight(Family):
     @classmethod
     def prepare(cls, spec: ReweightSpec, sources: Sources) -> Prepared:
         read = Reading.of(spec, sources)
+        release_text()
         rows, notices = read.rows, read.notices
         facts: dict[str, Any] = {"matched": read.design.names, "table_length": read.length}
         if read.covariance is not None:
