@@ -48,11 +48,13 @@ def transport_around(
     here = np.append(blocks.from_x.T @ np.append(u - prior.mean, found.v), given)
     linear = blocks.own @ here[:count] + couplings @ here
     sites = _Sites(blocks.information, np.tile([1.0, 0.0], (count, 1)), linear, couplings)
-    if len(entries) == len(given) == 1:
-        rise = dilution(variances * _WIDER**2, np) - given
-        theta, factor = found.theta + growth @ rise, _WIDER * found.factor
+    if covariances.sizes[0] == 1 and covariances.levels[0] > FEW_LEVELS:
+        widening = np.where(owners == 0, _WIDER, 1)
+        rise = dilution(to_variances @ (entries * widening) ** 2, np) - given
+        theta, factor = found.theta + growth @ rise, covariances.factor(entries * widening)
         wider = Conditional.at(found.cells, found.layout, theta, factor, found.v)
-        sites = _matching_moments(sites, found, wider, here, np.append(growth_of_x @ rise, rise))
+        step = blocks.from_x.T @ np.append(np.linalg.solve(basis, growth @ rise), wider.v - found.v)
+        sites = _matching_moments(sites, found, wider, here, np.append(step, rise))
 
     factors = [
         sparse.kron(sparse.eye_array(levels), found.factor[columns, columns])
@@ -80,7 +82,7 @@ def transport_around(
 def _matching_moments(
     sites: _Sites, found: Conditional, wider: Conditional, here: Array, step: Array
 ) -> _Sites:
-    """With each level's true mean and variance at two SDs, a `step` apart, not those at its mode.
+    """For the first grouping: each level's true mean and variance at two SDs, a `step` apart.
 
     A group whose outcomes are all alike is far from normal, and its effect grows with the SD.
     """
@@ -91,15 +93,17 @@ def _matching_moments(
 
     (precision, pull), (later_precision, later_pull) = site(found, 1), site(wider, _WIDER)
     information, fading, linear = map(np.copy, sites[:3])
-    levels, rise = slice(len(pull)), (1 + step[-1] / here[-1]) ** 2 - 1
+    given = len(linear)  # the place of this grouping's dilution
+    levels, rise = slice(len(pull)), (1 + step[given] / here[given]) ** 2 - 1
     rates = ((precision / later_precision - 1) / rise).clip(0, 1)
     own = (
         sparse.diags_array(precision / information[levels, 0].clip(1e-12)) @ sites.couplings[levels]
     )
     unexplained = later_pull * (1 + rates * rise) - pull + own @ step
-    own = sparse.hstack([own[:, :-1], sparse.csr_array(-unexplained[:, None] / step[-1])])
+    along = sparse.csr_array(-unexplained[:, None] / step[given])
+    own = sparse.hstack([own[:, :given], along, own[:, given + 1 :]])
     information[levels, 0], linear[levels] = precision, pull + own @ here
-    fading[levels] = np.column_stack([1 - rates, rates / here[-1] ** 2])
+    fading[levels] = np.column_stack([1 - rates, rates / here[given] ** 2])
     return _Sites(information, fading, linear, sparse.vstack([own, sites.couplings[len(pull) :]]))
 
 

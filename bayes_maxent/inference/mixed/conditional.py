@@ -10,7 +10,7 @@ from itertools import pairwise, product
 from typing import Self
 
 import numpy as np
-from scipy.special import roots_hermitenorm
+from scipy.special import roots_hermitenorm, softmax
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.mixed.cholesky import Pattern, Precision
@@ -151,10 +151,19 @@ class Conditional:
         return nodes, np.exp(logs - totals), totals
 
     def moments(self, points: int) -> tuple[Array, Array]:
-        """The mean and variance of each level's v, if it is a scalar."""
-        nodes, weights, _ = self._weighted_nodes(points)
-        means = (weights * nodes[..., 0]).sum(axis=0)
-        return means, (weights * (nodes[..., 0] - means) ** 2).sum(axis=0)
+        """The mean and variance of each scalar v of the first grouping, given the others'."""
+        levels, local = self.cells.index[:, 0], self.v[self.cells.index]
+        information = np.bincount(levels, self.information[:, 0, 0]) * self.factor[0, 0] ** 2
+        spreads = (1 + information) ** -0.5
+        nodes, log_weights = _gauss_hermite(points, 1)
+        vs = self.v[: len(spreads)] + nodes * spreads
+        logs = log_weights[:, None] + (nodes**2 - vs**2) / 2
+        for v, own in zip(vs, logs, strict=True):
+            local[:, 0] = v[levels]
+            own += np.bincount(levels, self.cells.by_cell(self.theta, local @ self.factor.T).values)
+        weights = softmax(logs, axis=0)
+        means = (weights * vs).sum(axis=0)
+        return means, (weights * (vs - means) ** 2).sum(axis=0)
 
     def quadrature(self, points: int) -> tuple[float, Array, Array]:
         """As `laplace`. The slopes are the posterior means of those at the nodes."""
