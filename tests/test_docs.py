@@ -21,7 +21,8 @@ def test_a_page(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
-        quick = {"sampler": "{method: none}", "prior": "{family: normal}"}
+        quick = {"sampler": "{method: none}"}
+        quick |= {} if "model: reweight" in code else {"prior": "{family: normal}"}
         extra = [f"{key}: {value}" for key, value in quick.items() if f"{key}:" not in code]
         (path := tmp_path / "models" / "example.yaml").write_text(code + "\n".join(extra))
         model = bm.Model.from_file(path)
