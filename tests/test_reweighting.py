@@ -154,14 +154,15 @@ def test_the_file_of_weights_keeps_the_rows_order_and_their_gaps(tmp_path):
 
 
 def test_with_errors_the_classic_solution_minimizes_misfit_and_divergence():
-    rows, covariance = sample(), pd.DataFrame([[0.02, 0.01], [0.01, 0.03]], columns=["a", "b"])
+    rows, covariance = sample(), np.array([[0.02, 0.01], [0.01, 0.03]])
+    table = pd.DataFrame({"name": ["a", "b"], "B": covariance[1], "A": covariance[0]})
     x = rows[["a", "b"]].to_numpy()
 
     def objective(lam):
         gaps = (shares := softmax(x @ lam)) @ x - [0, 0.1]
         return gaps @ np.linalg.solve(covariance, gaps) / 2 + 20 * xlogy(shares, shares).sum()
 
-    fit = bm.Reweight("y ~ a + b", moments=MEANS, errors=covariance, theta=20).fit(rows)
+    fit = bm.Reweight("y ~ a + b", moments=MEANS, errors=table, theta=20).fit(rows)
     assert fit.ok
     best = optimize.minimize(objective, np.zeros(2), tol=1e-10).x
     np.testing.assert_allclose(fit.summary()["map"], best, rtol=1e-4)

@@ -22,7 +22,8 @@ _FURTHER_CODE = re.compile(rf"{_CODE.pattern}|-?(9+[678]|8{{2,}}|7{{2,}})")
 
 def _pattern(decimal: str, group: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GAPS}]\d{{3}})+)"
-    return rf"[+-]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)"
+    number = rf"[+-]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)"
+    return number.replace(r"\d", "[0-9]")  # Arrow reads no other script's digits
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}

@@ -17,6 +17,7 @@ from bayes_maxent.terms import formulas
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.spread import Spread
 
+_UNQUOTED_BLANKS = re.compile(r"\s+(?=(?:[^`]*`[^`]*`)*[^`]*$)")
 _SUMMARY = re.compile(r"(var|sd|median|quantile)\((.+?)(?:,([\d.]+))?\)")
 
 
@@ -61,9 +62,7 @@ class Targets:
         values, slopes = list(self.means.values()), np.eye(len(places))
         means, added, removed = {}, [], []
         for place, (name, value) in enumerate(self.means.items()):
-            if not (
-                summary := _SUMMARY.fullmatch(re.sub(r"\s+(?=(?:[^`]*`[^`]*`)*[^`]*$)", "", name))
-            ):
+            if not (summary := _SUMMARY.fullmatch(_UNQUOTED_BLANKS.sub("", name))):
                 means[name] = value
                 continue
             kind, x, share = summary.groups()
@@ -96,15 +95,17 @@ class Targets:
 
     def of_features(self, design: Design, states: pd.DataFrame) -> dict[str, float]:
         """Under the design's own names, with the features of each margin's column last."""
-        names, means = {squeezed(name): name for name in design.names}, {}
+        names = {key(name): name for key in (_key, squeezed) for name in design.names}
+        means = {}
         for typed, mean in self.means.items():
-            if squeezed(typed) not in names:
+            if not (name := names.get(squeezed(typed)) or names.get(_key(typed))):
                 raise InputError(
                     f"`moments` names {typed!r}, which is not a feature. "
                     f"{suggestion(typed, design.names)}"
                 )
-            means[names[squeezed(typed)]] = mean
-        for column, margin in self.margins.items():
+            means[name] = mean
+        for typed, margin in self.margins.items():
+            column = {_key(own): own for own in design.kinds}.get(_key(typed), typed)
             own = [
                 n for n, block in zip(design.names, design.blocks, strict=True) if block == {column}
             ]
@@ -115,6 +116,10 @@ class Targets:
             values = shares @ design.keeping(own).matrix(pd.DataFrame({column: levels}))
             means |= dict(zip(own, values.tolist(), strict=True))
         return means
+
+
+def _key(name: str) -> str:
+    return squeezed(name).casefold()
 
 
 def refuse_learning(features: str) -> None:
@@ -234,21 +239,25 @@ def _moments_table(table: Table) -> tuple[dict[str, float | dict[str, float]], d
 
 
 def _covariance_table(table: Table, names: list[str]) -> Array:
-    """It has a column for each target, and its rows are in the order of those columns."""
-    reader, wanted = Reader(table), list(map(squeezed, names))
-    columns = {squeezed(name): name for name in table.names if squeezed(name) in wanted}
+    """It has a column for each target. Its rows are named, or in the order of those columns."""
+    reader, wanted = Reader(table), list(map(_key, names))
+    columns = {_key(name): name for name in table.names if _key(name) in wanted}
     if len(columns) < len(names) or len(table.frame) != len(names):
         raise InputError(
             f"{table.source} must be the errors' covariance: a column and a row for each of "
             f"{listing(names)}."
         )
     matrix = np.column_stack([_numbers(reader, name) for name in columns.values()])
+    for name in table.names:
+        if sorted(typed := [_key(str(cell)) for cell in table.column(name)]) == sorted(wanted):
+            matrix = matrix[[typed.index(own) for own in columns]]
     sizes = np.sqrt(np.abs(np.outer(np.diag(matrix), np.diag(matrix)))) + 1e-300
     if not np.allclose(matrix / sizes, matrix.T / sizes, atol=1e-4) or (
         np.linalg.eigvalsh(matrix / sizes)[0] < 1e-12
     ):
         raise InputError(
-            f"The covariance in {table.source} is not symmetric and positive definite."
+            f"The covariance in {table.source} is not symmetric and positive definite. Its rows "
+            "must be in the order of its columns, or be named in a further one."
         )
     order = [list(columns).index(name) for name in wanted]
     return matrix[np.ix_(order, order)]
