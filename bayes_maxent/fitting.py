@@ -58,7 +58,8 @@ class Estimated:
         """With a Z that is exact at the modes, and where the sampler is likely to go."""
         if problem is None:
             raise InputError(
-                "Targets without errors are met exactly, so λ has no prior and no PyMC model."
+                "Targets without errors are met exactly, so λ has no prior, and there is no "
+                "PyMC model and nothing to calibrate."
             )
         find = find_mixed_modes if problem.groups else find_modes
         estimated = cls(family, problem, find(problem, family.spec, family.parameters), own_prior)

@@ -6,7 +6,7 @@ import pytest
 from conftest import MODELS, POINT, cli, data, example
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize
+from scipy import optimize, stats
 from scipy.special import softmax, xlogy
 
 import bayes_maxent as bm
@@ -214,3 +214,33 @@ def test_a_report_has_the_balance_and_the_true_mean_in_its_interval(tmp_path):
     bm.report(fit, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(words in page for words in ("Balance", "Effective sample size", "The weights"))
+
+
+def test_a_joint_margin_is_post_stratification():
+    rows = sample()
+    cells = rows["g"] + ":" + rows["h"]
+    margin = dict(zip(sorted(set(cells)), [10, 20, 30, 15, 20, 5], strict=True))
+    fit = bm.Reweight("y ~ g * h", moments={"g:h": margin}).fit(rows)
+    np.testing.assert_allclose(
+        fit.weights(), 3 * cells.map(margin) / cells.map(cells.value_counts())
+    )
+
+
+def test_a_mean_of_few_rows_or_no_events_gets_no_false_certainty():
+    rows = sample().assign(event=0)
+    fit = bm.Reweight("y + event ~ a + b", moments=MEANS).fit(rows)
+    third, size = rows["y"].nlargest(3).min(), fit.quantity("effective_size")["after"].item()
+    assert fit.ask(expect="y", where=f"y > {third}")["lower"].isna().all()
+    upper = fit.quantity("outcomes")["upper"][1]
+    assert upper == pytest.approx(stats.beta.ppf(0.95, 0.5, size + 0.5), rel=0.1)
+    with pytest.raises(bm.InputError, match="One arm has only 2 clusters"):
+        bm.Reweight("y ~ a", treatment="t", cluster="site").fit(rows.eval("t = site < 2"))
+
+
+def test_replicate_weights_stay_positive_under_poor_overlap():
+    weights, rows = example("job_training").replicate_weights(100), data("job_training")
+    assert weights.min() >= 0
+    ages = [
+        own["age"].to_numpy() @ weights[own.index] / len(own) for _, own in rows.groupby("trained")
+    ]
+    np.testing.assert_allclose(*ages, rtol=1e-3)

@@ -166,3 +166,20 @@ def test_a_gamma_from_its_moments_answers_for_its_tail():
     moments = {"x": 6, "log(x)": digamma(3) + np.log(2)}
     fit = bm.Maxent("x + log(x)", support=interval("x", *HALF), moments=moments).fit()
     assert fit.ask(expect="x > 20")["ml"].item() == pytest.approx(stats.gamma.sf(20, 3, 0, 2), 1e-4)
+    assert fit.ask(expect="exp(0.1 * x)")["ml"].item() == pytest.approx(0.8**-3, 1e-4)
+    assert fit.ask(expect="exp(0.6 * x)")["ml"].item() == np.inf
+
+
+def test_quantiles_hold_against_an_end_and_in_a_long_tail(rng):
+    shares = np.array([1e-6, 1e-3, 0.5, 0.999])
+    fit = bm.Maxent("x", support=interval("x", *HALF), moments={"x": 10}).fit()
+    np.testing.assert_allclose(fit.ask(quantile=shares)["ml"], stats.expon.ppf(shares, 0, 10), 2e-3)
+    fit = fitted("log(x)", (1, np.inf), 1 + rng.pareto(0.9, 300), sampler=POINT)
+    expected = stats.pareto.ppf(shares, -1 - fit.summary()["ml"].item())
+    np.testing.assert_allclose(fit.ask(quantile=shares)["ml"], expected, 1e-3)
+
+
+def test_the_density_is_0_where_an_offset_is_infinite(rng):
+    fit = fitted("x + offset(2 * log(x))", HALF, x := rng.gamma(3, size=100), sampler=POINT)
+    expected = stats.gamma.pdf([0, 2], 3, 0, x.mean() / 3)
+    np.testing.assert_allclose(density(fit, [0.0, 2])["ml"], expected, 1e-4)

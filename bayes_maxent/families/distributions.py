@@ -15,6 +15,7 @@ from bayes_maxent.terms.spread import is_two_valued
 
 type Measure = Callable[[pd.DataFrame], Array]  # from states to a value, or a row of them, each
 _WORK, _FEWEST_DRAWS = 300_000_000, 200
+OVERFLOW = 1e300
 
 
 def affordable(estimates: Estimates, cells: int) -> Estimates:
@@ -85,7 +86,8 @@ class Weighted:
         total, sums = totals[:1], totals[1:]
         if len(self.outer):  # a mean that still grows there is infinite
             is_outer = np.isin(np.flatnonzero(where(self.states)), self.outer)
-            parts = np.vstack([np.abs(values.T), np.abs(values.T) * is_outer])
+            sizes = np.abs(values.T)
+            parts = np.vstack([sizes, sizes * (is_outer | (sizes > OVERFLOW**0.5))])
             whole, last = np.split(self._over_stack(partial(np.tensordot, parts, axes=1), where), 2)
             sums = np.where(last > 1e-3 * whole, np.copysign(np.inf, sums), sums)
         if self.is_sample is not None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.labels import match_labels
+from bayes_maxent.data.labels import label, match_labels
 from bayes_maxent.data.tables import Sources, Table
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.spec import TargetSpec, squeezed
@@ -71,6 +71,11 @@ class Targets:
                 if mean is None or value <= 0:
                     raise InputError(f"{name} must be positive, and needs the mean of {x} too.")
                 power = 2 if kind == "sd" else 1
+                if values[mean] ** 2 > 1e9 * value**power:
+                    raise InputError(
+                        f"{name} is so small beside the mean that it is lost in rounding. Measure "
+                        f"{x} from a nearer origin, such as {values[mean]:g}."
+                    )
                 slopes[place, [place, mean]] = power * value ** (power - 1), 2 * values[mean]
                 feature, value = f"I({x}**2)", value**power + values[mean] ** 2
             else:
@@ -93,6 +98,11 @@ class Targets:
         covariance = None if self.covariance is None else slopes @ self.covariance @ slopes.T
         return replace(self, means=means, covariance=covariance, implied=implied)
 
+    @property
+    def factors(self) -> list[str]:
+        """The columns that have a margin, alone or as in `a:b`."""
+        return [own.strip(" `") for name in self.margins for own in name.split(":")]
+
     def of_features(self, design: Design, states: pd.DataFrame) -> dict[str, float]:
         """Under the design's own names, with the features of each margin's column last."""
         names = {key(name): name for key in (_key, squeezed) for name in design.names}
@@ -104,16 +114,16 @@ class Targets:
                     f"{suggestion(typed, design.names)}"
                 )
             means[name] = mean
-        for typed, margin in self.margins.items():
-            column = {_key(own): own for own in design.kinds}.get(_key(typed), typed)
-            own = [
-                n for n, block in zip(design.names, design.blocks, strict=True) if block == {column}
-            ]
-            if not own:
-                hint = suggestion(column, design.kinds)
-                raise InputError(f"`moments` has a margin of {column!r}, which is no term. {hint}")
-            levels, shares = _shares(column, margin, states[column])
-            values = shares @ design.keeping(own).matrix(pd.DataFrame({column: levels}))
+        known = {_key(own): own for own in design.kinds}
+        for typed, margin in sorted(self.margins.items(), key=lambda own: -own[0].count(":")):
+            columns = [known.get(_key(own), own) for own in typed.split(":")]
+            if set(columns) not in design.blocks:
+                hint = suggestion(typed, design.kinds)
+                raise InputError(f"`moments` has a margin of {typed!r}, which is no term. {hint}")
+            pairs = zip(design.names, design.blocks, strict=True)
+            own = [name for name, block in pairs if block <= set(columns)]
+            cells = states[columns].drop_duplicates()
+            values = _shares(typed, margin, cells) @ design.keeping(own).matrix(cells)
             means |= dict(zip(own, values.tolist(), strict=True))
         return means
 
@@ -168,11 +178,9 @@ def completed(
     return implied, root
 
 
-def _shares(column: str, margin: dict[str, float], seen: pd.Series) -> tuple[Array, Array]:
-    """The column's levels, and the share of each."""
-    is_labelled = seen.dtype == "category"
-    levels = seen.cat.categories if is_labelled else np.unique(seen)
-    labels = [level if is_labelled else f"{level:g}" for level in levels]
+def _shares(column: str, margin: dict[str, float], cells: pd.DataFrame) -> Array:
+    """Of each cell, whose labels a joint margin writes as `a:b`."""
+    labels = [":".join(map(label, cell)) for cell in cells.to_numpy(object)]
     places, counts = match_labels(list(margin), labels), np.array(list(margin.values()))
     where = f"The margin of {column!r}"
     if (counts < 0).any() or not counts.any():
@@ -188,8 +196,7 @@ def _shares(column: str, margin: dict[str, float], seen: pd.Series) -> tuple[Arr
         raise InputError(f"{where} must list {listing(np.array(labels)[times != 1])} once.")
     if counts.max() < 1 and abs(counts.sum() - 1) > 0.02:
         raise InputError(f"{where} has shares that add up to {counts.sum():g}, and not to 1.")
-    shares = np.bincount(places[places >= 0], counts[places >= 0]) / counts.sum()
-    return pd.Categorical(levels, levels, seen.cat.ordered) if is_labelled else levels, shares
+    return np.bincount(places[places >= 0], counts[places >= 0]) / counts.sum()
 
 
 def _for_each(errors: dict[str, float], names: list[str]) -> Array:

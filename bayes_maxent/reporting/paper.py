@@ -65,12 +65,12 @@ class Paper:
         table = readable(table.replace("", np.nan), prob)
         table = table.fillna(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), ""))
         table.columns = [heading[0].upper() + heading[1:] for heading in table]
+        has_ends = any(heading.endswith("%") for heading in table)
         remarks = [f"{remark}." for remark in cautions(quoted)]
         interval = [f"The ends are those of the equal-tailed {prob:.0%} posterior interval."]
-        note = [fit.verdict] * (not fit.ok) + [fit.description(), *interval * bool(fit.diagnostics)]
-        return cls(
-            fit.spec.title or name.replace("_", " ").capitalize(), table, " ".join(note + remarks)
-        )
+        note = [fit.verdict] * (not fit.ok) + [fit.description(), *interval * has_ends]
+        title = ": ".join(filter(None, [name.replace("_", " ").capitalize(), fit.spec.title]))
+        return cls(title, table, " ".join(note + remarks))
 
     @property
     def text(self) -> pd.DataFrame:

@@ -46,10 +46,6 @@ def effect_ratios(table: pd.DataFrame, prob: float) -> Block:
 
 
 def target_balance(table: pd.DataFrame, prob: float) -> Block:
-    # A level's feature is its share here, and no contrast.
-    table = table.assign(
-        feature=table["feature"].str.replace(r" against [^×]*?(?= ×|$)", "", regex=True)
-    )
     worst = table.loc[table["gap_before"].abs().idxmax()]
     finding = (
         f"Before weighting, {worst['feature']} was furthest from its target, by "

@@ -14,6 +14,7 @@ from bayes_maxent.terms.design import Design
 
 _VARIABLES = ("variable", "first", "second", "grouping", "by", "outcome")
 _SENTENCES = ("response", "of", "note")
+_AGAINST = r" against [^×]*?(?= ×|$)"
 _FEATURES = ("feature", "component", "parameter")
 
 
@@ -97,5 +98,7 @@ class Words:
             worded[name] = table[name].map(
                 {own: self.variable(own) for own in table[name].unique()}
             )
+        if "target" in table and "feature" in worded:  # a level's share, and so no contrast
+            worded["feature"] = worded["feature"].str.replace(_AGAINST, "", regex=True)
         worded |= {name: table[name].map(self.sentence) for name in _SENTENCES if name in table}
         return table.assign(**worded)

@@ -425,9 +425,7 @@ class Fit:
             by: A grouping to leave out, or "row". By default the one with the most levels.
         """
         if self.diagnostics is None or not self.family.has_observations:
-            raise InputError(
-                "Cross-validation needs a posterior, fitted to data and not to moments."
-            )
+            raise InputError("Cross-validation needs a posterior, and a model of observed rows.")
         by = by or next((own.name for own in self.family.groups.groupings), "row")
         if by not in self._loos:
             units = self._left_out(by)

@@ -85,7 +85,9 @@ def log_density(support: Support, centre: Array, lams: Array) -> Callable[[Array
 
 def terms(support: Support, rows: pd.DataFrame) -> Array:
     """For each state: the log of the base measure, then the features."""
-    return np.column_stack([support.log_base(rows), support.design.matrix(rows)])
+    design = support.design
+    offsets = design.keeping(design.offsets).matrix(rows).sum(axis=1)
+    return np.column_stack([support.log_of_base(rows) + offsets, design.matrix(rows)])
 
 
 def marginals(

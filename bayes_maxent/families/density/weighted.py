@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.errors import InputError
@@ -63,4 +64,10 @@ def _finer(support: Support, lams: Array, cuts: Sequence[float]) -> Support:
         support, warp = support.with_edges(name, np.array(cuts)), support.warp(name)
         if name in bulks:
             support = support.with_edges(name, warp.even(bulks[name], _PANELS[len(bulks)] + 1))
+    for name in [*bulks] * 2 if len(support.edges) == 1 else ():
+        # Quantiles far out, or where the mass crowds against an end, need panels of their own.
+        x, masses = Support.marginal(support, name, lams[:1])
+        shares = np.append(0, np.cumsum(masses) - masses[:, 0] / 2)
+        edges = np.interp(expit(np.linspace(-16, 16, 33)), shares, [support.edges[name][0], *x])
+        support = support.with_edges(name, edges)
     return support

@@ -17,7 +17,7 @@ from bayes_maxent.inference.newton import factorize
 
 _RESAMPLED = 1000  # the clusters that matter most; the sum of the others is normal
 _MOST_LEVERAGE = 0.9
-REPLICATE_STEP = 0.5  # of a standard error, so that replicate weights stay positive
+REPLICATE_STEP = 0.5  # of a standard error, so that few replicate weights reach 0
 
 
 def _parts(matrix: Array) -> list[slice]:
@@ -112,6 +112,11 @@ class Influence:
         _, copies, strata = self._clusters
         return copies.sum() - strata.max() - 1
 
+    def counts(self, is_counted: Array) -> Array:
+        """How many independent rows or clusters each column marks."""
+        present = self._totals(np.ones(len(is_counted)), 1.0 * is_counted) > 0
+        return self._clusters[1] @ present
+
     @cached_property
     def df(self) -> float:
         """Satterthwaite's: a few heavy clusters tell little about the variance.
@@ -169,18 +174,22 @@ class Influence:
         return (self._whitener @ (self._whitener.T @ gaps + self._target_errors(draws, rng))).T
 
     def replicates(self, count: int, rng: np.random.Generator) -> Array:
-        """The moves of every row's share, as (rows, replicates), under which the targets hold."""
+        """Every row's share, as (rows, replicates): positive, and true to the targets."""
         numbers, copies, _ = self._clusters
         signs = rng.choice([-1.0, 1.0], (len(copies), count)) / np.sqrt(copies[:, None])
         signs = self._centred(signs, per_copy=True)[numbers]
         own, theirs = (weights[:, None] * signs for weights in self._weights)
         theirs -= np.outer(self.treated, theirs.sum(axis=0))
-        excess = own.sum(axis=0) / self._free.sum()
-        own -= np.outer(self._free, excess)
-        along = self._whitener.T @ self._sums(theirs - own) + self._target_errors(count, rng)
-        slopes = self._whitener @ along
-        own += self._free[:, None] * (self._times(slopes) - self._centre @ slopes)
-        return own + theirs
+        gaps = self._whitener.T @ self._sums(theirs) + self._target_errors(count, rng)
+        own, shares = REPLICATE_STEP * own, self.shares[:, None]
+        for _ in range(100):
+            own -= np.outer(self._free, own.sum(axis=0) / self._free.sum())
+            slopes = self._whitener @ (REPLICATE_STEP * gaps - self._whitener.T @ self._sums(own))
+            own += self._free[:, None] * (self._times(slopes) - self._centre @ slopes)
+            if (own >= -shares).all():
+                break
+            own = np.maximum(own, -0.95 * shares)
+        return shares + own + np.maximum(self.treated[:, None] + REPLICATE_STEP * theirs, 0)
 
 
 def effective_size(rows: pd.DataFrame, shares: Array) -> float:

@@ -9,7 +9,9 @@ import pandas as pd
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.families.distributions import Measure
 from bayes_maxent.families.estimates import POINTS, Estimates
-from bayes_maxent.families.reweight.influence import Influence
+from bayes_maxent.families.reweight.influence import Influence, effective_size
+
+FEWEST_UNITS = 3  # rows or clusters behind a mean that gets an interval
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Reweighted:
         """As (reweighted and treated, columns, rows of the stack). A NaN leaves its row out."""
         is_known, stack = ~np.isnan(values), self.estimates.stack
         known = np.where(is_known, values, 0)
+        is_event = ((known == 0) | (known == 1)).all(axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
             totals = np.array([self.shares, self.treated]) @ is_known
             centres = np.array([self.shares, self.treated]) @ known / totals
@@ -43,11 +46,32 @@ class Reweighted:
                 for centre, total in zip(centres, totals, strict=True)
             )
         if draws := len(self.estimates.draws):
-            moves = self.influence().of_means(own, theirs, draws, np.random.default_rng(self.seed))
-            found[..., POINTS:] += moves.reshape(2, -1, draws)
+            rng = np.random.default_rng(self.seed)
+            moves = self.influence().of_means(own, theirs, draws, rng).reshape(2, -1, draws)
+            for arm, shares in enumerate((self.shares, self.treated)[: self._arms]):
+                moves[arm] *= self._widening(is_known, shares > 0, draws, rng)
+                # An event never seen would get an interval of no width: give it Jeffreys'.
+                is_constant = np.abs(centres[arm] - 0.5) > 0.5 - 1e-12
+                for column in np.flatnonzero(is_event & is_constant):
+                    size = effective_size(self.states, shares * is_known[:, column])
+                    sign = 1 - 2 * centres[arm, column]
+                    moves[arm, column] += sign * rng.beta(0.5, size + 0.5, draws)
+            found[..., POINTS:] += moves
         # A first-order move can leave the range that a mean has.
-        ends = np.fmin.reduce(values)[:, None], np.fmax.reduce(values)[:, None]
-        return found.clip(*ends)
+        low = np.where(is_event, 0, np.fmin.reduce(values))
+        high = np.where(is_event, 1, np.fmax.reduce(values))
+        return found.clip(low[:, None], high[:, None])
+
+    def _widening(
+        self, is_known: Array, is_in_arm: Array, draws: int, rng: np.random.Generator
+    ) -> Array:
+        """A mean over a few of the arm's rows or clusters has Student-t tails of its own."""
+        *counts, whole = self.influence().counts(
+            np.column_stack([is_known & is_in_arm[:, None], is_in_arm])
+        )
+        df = np.maximum(np.array(counts)[:, None] - 1, 1)
+        tails = np.sqrt((df + 1) / rng.chisquare(df, (len(df), draws)))
+        return np.select([df + 1 < FEWEST_UNITS, df + 1 < whole / 2], [np.nan, tails], 1.0)
 
     def _in_domains(self, h: Measure, where: Measure) -> Array:
         """(states, columns of h, domains), and NaN outside."""
@@ -85,5 +109,6 @@ class Reweighted:
                     - (weights[own] @ below[own] / weights[own].sum())[:, None]
                 )
                 places = np.searchsorted(ends, shares[:, None] - moves - 1e-12)
-                found.append(column[own][places.clip(0, len(own) - 1)])
+                points = column[own][places.clip(0, len(own) - 1)]
+                found.append(np.where(np.isnan(moves), np.nan, points))
         return np.stack(found, axis=1)

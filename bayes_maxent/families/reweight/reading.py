@@ -72,7 +72,7 @@ class Reading:
             raise InputError(
                 f"A reweighting has no group effects. For {varying[0]}, use `cluster`."
             )
-        bare = spec.replace(formula=features, categorical=[*spec.categorical, *targets.margins])
+        bare = spec.replace(formula=features, categorical=[*spec.categorical, *targets.factors])
         roles = [*used.columns, *filter(None, [spec.treatment])]
         reader, features, columns = open_formula(bare, sources, roles)
         if spec.treatment in columns:
@@ -87,7 +87,16 @@ class Reading:
         if spec.treatment and rows[TREATED].nunique() < 2:
             raise InputError(f"The complete rows have only one label of {spec.treatment!r}.")
         rows = _with_outcomes(rows, replace(reader, numeric=used.as_numbers), used, spec)
-        gaps = outcome_values(spec, rows).isna().sum()
+        is_missing = outcome_values(spec, rows).isna()
+        if spec.treatment:
+            for name, _ in is_missing.columns[is_missing.groupby(rows[TREATED]).all().any()]:
+                raise InputError(f"The outcome {name} is missing in every row of one arm.")
+        totals = {name: sum(own.values()) for name, own in targets.margins.items()}
+        totals = {name: total for name, total in totals.items() if total > 102}  # of counts
+        if totals and max(totals.values()) > 1.02 * min(totals.values()):
+            sums = listing(f"{total:,.0f} for {name}" for name, total in totals.items())
+            notices.append(f"The margins' totals differ: {sums}. Each was taken as shares")
+        gaps = is_missing.sum()
         for name, count in {name: own for (name, _), own in gaps.items() if own}.items():
             if count == len(rows):
                 raise InputError(f"The outcome {name} is missing in every row.")

@@ -19,7 +19,7 @@ from bayes_maxent.families.distributions import affordable
 from bayes_maxent.families.estimates import Estimates, labelled
 from bayes_maxent.families.measured import UNMET, entropy_weight, measured_problem, trade_off
 from bayes_maxent.families.reweight.influence import REPLICATE_STEP, Influence, effective_size
-from bayes_maxent.families.reweight.means import Reweighted
+from bayes_maxent.families.reweight.means import FEWEST_UNITS, Reweighted
 from bayes_maxent.families.reweight.reading import Reading, outcome_values, outcomes_of
 from bayes_maxent.families.reweight.solution import Matching, classic, solve
 from bayes_maxent.likelihoods.densities import Points
@@ -151,6 +151,13 @@ class Reweight(Family):
                 f"{sampled} leave {found.design_df:.0f} degrees of freedom, and intervals need "
                 f"{_FEWEST_DF}. For the weights alone, add `sampler: {{method: none}}`."
             )
+        arms = found.counts(np.column_stack([shares > 0, self._treated > 0]))
+        if self.spec.treatment and arms.min() < FEWEST_UNITS:
+            raise InputError(
+                f"One arm has only {counted(arms.min(), 'cluster' if self.spec.cluster else 'row')}"
+                f", and intervals need {FEWEST_UNITS}. For the weights alone, add "
+                "`sampler: {method: none}`."
+            )
         return found
 
     def _relative(self, shares: Array) -> Array:
@@ -169,14 +176,16 @@ class Reweight(Family):
         limits.require(size, limits.CELLS // 5, "rows × replicates", "Ask for fewer replicates.")
         shares = (self._shares(estimates) + self._treated)[:, None]
         if replicates:
-            rng, centre = np.random.default_rng(self.spec.sampler.seed), shares
-            moves = self._influence(estimates).replicates(replicates, rng)
+            rng = np.random.default_rng(self.spec.sampler.seed)
+            others = self._influence(estimates).replicates(replicates, rng)
             if not self.solution:
                 if not len(estimates.draws):
                     raise InputError("With errors, replicate weights need a posterior.")
                 drawn = self._shares_at(rng.choice(estimates.draws, replicates))
-                moves += drawn - (centre := drawn.mean(axis=1, keepdims=True))
-            shares = np.hstack([shares, centre + REPLICATE_STEP * moves])
+                centre = drawn.mean(axis=1, keepdims=True)
+                others *= (centre + REPLICATE_STEP * (drawn - centre)) / (shares + 1e-300)
+                others /= others.sum(axis=0)
+            shares = np.hstack([shares, others])
         counts, is_treated = self.rows[COUNT].to_numpy(), self._treated > 0
         totals = np.where(is_treated, counts @ is_treated, counts @ ~is_treated)
         found = np.full((self.table_length, 1 + replicates), np.nan)

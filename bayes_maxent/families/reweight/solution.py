@@ -61,7 +61,8 @@ def _require_within_range(names: list[str], matrix: Array, stated: dict[str, flo
             span = f"is always {low:g}" if low == high else f"runs only from {low:g} to {high:g}"
             raise InputError(
                 f"The target of {name}, {stated[name]:g}, cannot be reached: in the rows to be "
-                f"reweighted it {span}. Mend the target, or merge or leave out that feature."
+                f"reweighted it {span}. Check the target, or the rows that give it; or merge or "
+                "leave out that feature."
             )
 
 

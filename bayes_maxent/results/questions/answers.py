@@ -95,8 +95,12 @@ def _summarized(answer: Answer, note: str) -> pd.DataFrame:
         )
         table.loc[has_no_mean, "mean"] = np.nan
         table.loc[is_undefined, "mean":] = np.nan
-        notes[has_no_mean] = f"{NO_MEAN}; " + notes
-        notes[is_undefined] = "it is not defined at every draw; " + notes
+        is_infinite = has_no_mean & np.isinf(draws).any(axis=1) & ~np.array(answer.has_no_mean)
+        notes[has_no_mean & ~is_infinite] = f"{NO_MEAN}; " + notes
+        notes[is_infinite] = (
+            "it is infinite at some draws, so there is no mean: quote the median; " + notes
+        )
+        notes[is_undefined] = "it is not defined at every draw, or rests on too few rows; " + notes
     return table.assign(note=notes.str.removesuffix("; "))
 
 

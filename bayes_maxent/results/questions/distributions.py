@@ -6,6 +6,7 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.errors import InputError, listing
 from bayes_maxent.families.base import Family
+from bayes_maxent.families.distributions import OVERFLOW
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.results.questions.base import Answer, evaluate
 from bayes_maxent.spec import Question
@@ -20,7 +21,10 @@ def of_distribution(family: Family, estimates: Estimates, question: Question) ->
     found = family.distributions(estimates, used.constants, question.by)
 
     def h(states: pd.DataFrame) -> Array:
-        if not np.isfinite(values := evaluate(subject, states)).all():
+        values = evaluate(subject, states)
+        if (np.abs(values[np.isfinite(values)]) > 1e30).any():  # so an infinity is an overflow
+            values = values.clip(-OVERFLOW, OVERFLOW)
+        if not np.isfinite(values).all():
             raise InputError(f"{subject} is not defined everywhere. Restrict it with `where`.")
         return values
 
@@ -49,6 +53,6 @@ def of_distribution(family: Family, estimates: Estimates, question: Question) ->
 
 def _only_variable(family: Family) -> str:
     if len(names := list(family.main_design.inputs)) != 1:
-        examples = f", one of {listing(names)}" * bool(names)
+        examples = f", such as {listing(names, last=' or ')}" * bool(names)
         raise InputError(f"Say whose quantile with `of`{examples}.")
     return quoted(names[0])

@@ -108,6 +108,8 @@ def _scenarios(family: Regression, question: Question) -> tuple[list[Scenario], 
             )
     if question.elasticity and family.inputs[question.elasticity]:
         raise InputError(f"{question.elasticity!r} holds labels, so ask for a `contrast`.")
+    if question.where and not any(values):
+        raise InputError("`where` says which rows change, and none does. For a subgroup, use `by`.")
     if question.elasticity and SET in family.rows and not question.where:
         raise InputError(
             f"Say whose {question.elasticity} changes, as in `where: mode == 'air'`; `where: 1` "

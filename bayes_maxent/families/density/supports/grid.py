@@ -231,9 +231,10 @@ class Grid(Support):
             return super().marginal(name, lams)
         points, mass = super().marginal(name, lams[-1:])
         tail = 4e-3 if name in self.warps else 1e-5  # an open end may have a long one
-        low, high = points[
-            np.searchsorted(np.cumsum(mass), [tail, 1 - tail]).clip(0, len(points) - 1)
-        ]
+        places = np.searchsorted(np.cumsum(mass), [tail, 0.1, 0.9, 1 - tail])
+        low, first, last, high = points[places.clip(0, len(points) - 1)]
+        if name in self.warps and last > first:
+            low, high = max(low, first - 2 * (last - first)), min(high, last + 2 * (last - first))
         margin, edges = 0.15 * (high - low), self.edges[name]
         low, high = max(low - margin, edges[0]), min(high + margin, edges[-1])
         count = 200 if len(self.edges) == 1 else 60
