@@ -21,17 +21,18 @@ pytestmark = pytest.mark.filterwarnings(
     "path", sorted(FIXTURES.glob("format*/*.nc")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_a_saved_fit_gives_what_it_gave(path, tmp_path):
-    predicted = pd.read_csv(path.with_suffix(".csv"))
-    outputs = list(predicted.filter(regex=r"^(ml|map|mean|lower|upper|mess)(\[|$)"))
     expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
     bm.load(path).save(tmp_path / "again.nc")
     for fit in map(bm.load, (path, tmp_path / "again.nc")):
-        found = fit.predict(predicted.drop(columns=outputs))
-        np.testing.assert_allclose(found[outputs], predicted[outputs], rtol=1e-8)
+        if fit.spec.model != "reweight":  # which models no rows
+            predicted = pd.read_csv(path.with_suffix(".csv"))
+            outputs = list(predicted.filter(regex=r"^(ml|map|mean|lower|upper|mess)(\[|$)"))
+            found = fit.predict(predicted.drop(columns=outputs))
+            np.testing.assert_allclose(found[outputs], predicted[outputs], rtol=1e-8)
+            assert fit.loo().elpd == pytest.approx(expected["elpd"])
         facts = fit.to_dict()
         assert all(facts[key] == expected[key] for key in ("prior", "notices", "n"))
         assert list(fit.summary().index) == expected["parameters"]
-        assert fit.loo().elpd == pytest.approx(expected["elpd"])
         for name, columns in expected["first_rows"].items():
             table = fit.summary() if name == "summary" else fit.quantity(name)
             for column, values in columns.items():

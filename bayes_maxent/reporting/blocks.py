@@ -39,6 +39,9 @@ class Block:
 
     def is_wide(self, is_secondary: bool) -> bool:
         columns = 0 if self.table is None else self.table.shape[1]
+        if self.table is not None and not self.is_table_folded(is_secondary):
+            # Long labels would be squeezed into a word a line.
+            columns += self.table.iloc[:, 0].astype(str).str.len().max() // 20
         return len(self.images) > 1 or (columns > 6 and not is_secondary)
 
 

@@ -98,8 +98,8 @@ def moments(table: pd.DataFrame, prob: float) -> Block:
     if table["lower"].notna().any():
         inside = table["target"].between(table["lower"], table["upper"]).sum()
         finding = (
-            f"{inside} of {counted(len(table), 'target')} lie inside the {prob:.0%} interval of "
-            "the fitted mean."
+            f"The {prob:.0%} interval of the fitted mean holds {inside} of "
+            f"{counted(len(table), 'target')}."
         )
     return Block(
         "Target and fitted moments",
