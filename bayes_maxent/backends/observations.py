@@ -8,18 +8,16 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from scipy.linalg import block_diag
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.backends.plain import free_name
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.likelihoods.densities import Density, Exponential, Gaussian, Points
 from bayes_maxent.likelihoods.inexact import Binned, Measured
-from bayes_maxent.likelihoods.networks import Network
 
 type Draw = Callable[[Array, int, np.random.Generator], Array]  # from λ and n to n rows
 
-_IMPOSSIBLE = -1e30  # a logit; −∞ would make gradients NaN
+IMPOSSIBLE = -1e30  # a logit; −∞ would make gradients NaN
 
 
 def linear_predictor(
@@ -87,7 +85,7 @@ def choices(name: str, eta: Any, members: Array, counts: Array) -> None:
     dims = "set", "alternative"
     pm.modelcontext(None).add_coords(dict(zip(dims, map(range, members.shape), strict=True)))
     sets = pm.Data("sets", members, dims=dims)
-    logits = pt.where(sets >= 0, eta[sets], _IMPOSSIBLE)
+    logits = pt.where(sets >= 0, eta[sets], IMPOSSIBLE)
     _categorical(name, logits, np.where(members >= 0, counts[members], 0), dims)
 
 
@@ -119,7 +117,7 @@ def log_normalizer(density: Density, lam: Any) -> Any:
     )
 
 
-def _data(values: pd.DataFrame, dtype: str) -> tuple[str, Any, tuple[str, ...]]:
+def observed_rows(values: pd.DataFrame, dtype: str) -> tuple[str, Any, tuple[str, ...]]:
     """The name, the data and the dimensions of rows of one variable or several."""
     is_single = values.shape[1] == 1
     name = free_name(str(values.columns[0]) if is_single else "x")
@@ -139,7 +137,7 @@ def density(
     draw: Draw,
 ) -> None:
     """Rows of `values`, each from the density with the row of `lams` that its class gives it."""
-    name, observed, dims = _data(values, "float64")
+    name, observed, dims = observed_rows(values, "float64")
     core, count = "(v)" if observed.ndim == 2 else "()", lams.type.shape[0]
     classes = pt.zeros(observed.shape[0], "int64") if classes is None else classes
     weights = lams[0] if count == 1 else lams.T
@@ -210,56 +208,3 @@ def summaries(density: Likelihood, lam: Any) -> None:
     means = pm.Data("moments", density.means[0], dims="parameter")
     n = pm.Data("trials", density.counts[0])
     pm.Potential("likelihood", n * (means @ lam - log_normalizer(density, lam)))
-
-
-def _couplings(network: Network, lam: Any) -> Any:
-    """The symmetric matrix of fields and couplings."""
-    upper = pt.zeros((len(network.owners),) * 2)[tuple(network.pairs)].set(lam)
-    return upper + upper.T
-
-
-def _encoded(network: Network, states: Any) -> Any:
-    levels = block_diag(1, *network.codes)  # a row for the constant, then one for each level
-    firsts = 1 + np.cumsum([0, *network.levels[:-1]])
-    indicators = pt.eq(
-        (states + firsts)[:, np.repeat(range(len(firsts)), network.levels)],
-        np.arange(1, len(levels)),
-    )
-    return levels[0] + pt.cast(indicators, "float64") @ levels[1:]
-
-
-def exact_network(values: pd.DataFrame, network: Network, lam: Any) -> None:
-    """Z is a product of three matrices, one for each pair of three groups of variables."""
-    name, observed, dims = _data(values, "int64")
-
-    def logp(states: Any, lam: Any, _: Any) -> Any:
-        w, (a, b, c) = _couplings(network, lam.ravel()), network.tables
-        energies = [
-            one @ w @ other.T + ((one @ w) * one).sum(axis=1)[:, None] / 2
-            for one, other in ((a, b), (b, c), (c, a))
-        ]
-        ab, bc, ca = (pt.exp(own - own.max()) for own in energies)
-        log_z = pt.log(((ab @ bc) * ca.T).sum()) + sum(own.max() for own in energies)
-        codes = _encoded(network, states)
-        return ((codes @ w) * codes).sum(axis=1) / 2 - log_z
-
-    def random(lam: Array, like: Array, rng: Any, size: Any) -> Array:
-        return network.draw(lam.ravel(), len(like), rng)
-
-    options = {"signature": "(d),(v)->(v)", "dtype": "int64", "observed": observed, "dims": dims}
-    pm.CustomDist(name, lam, observed, logp=logp, random=random, **options)
-
-
-def pseudo_network(values: pd.DataFrame, counts: Array, network: Network, lam: Any) -> None:
-    """The ½-tempered product of each variable's distribution given the others.
-
-    That is no distribution of the rows, so it is a Potential.
-    """
-    _, states, _ = _data(values, "int64")
-    levels, sizes = block_diag(1, *network.codes)[1:], np.array(network.levels)
-    eta = _encoded(network, states) @ _couplings(network, lam) @ levels.T  # one column a level
-    is_level = np.arange(sizes.max()) < sizes[:, None]
-    places = np.where(is_level, is_level.cumsum().reshape(is_level.shape) - 1, 0)
-    logs = pt.special.log_softmax(pt.where(is_level, eta[:, places], _IMPOSSIBLE), axis=2)
-    own = (logs * pt.eq(states[:, :, None], np.arange(sizes.max()))).sum(axis=(1, 2))
-    pm.Potential("pseudo_likelihood", pm.Data("trials", counts, dims="row") @ own / 2)

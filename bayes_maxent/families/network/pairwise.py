@@ -136,12 +136,12 @@ class Pairwise(Family):
         )
 
     def observe(self, lam: Any, add: Addition | None) -> None:
-        from bayes_maxent.backends import observations
+        from bayes_maxent.backends import networks, observations
 
         refuse_addition(self, add)
         if self.sampled_by == "pseudo":
             states = as_numbers(self.rows[list(self.levels)])
-            observations.pseudo_network(states, masses(self.rows), self.network, lam)
+            networks.pseudo_network(states, masses(self.rows), self.network, lam)
             return
         limits.require(
             (self.n or 0) * len(self.levels),
@@ -150,7 +150,7 @@ class Pairwise(Family):
             "Use the native engine.",
         )
         rows = individuals(self.rows, limits.CELLS)
-        observations.exact_network(as_numbers(rows[list(self.levels)]), self.network, lam)
+        networks.exact_network(as_numbers(rows[list(self.levels)]), self.network, lam)
         observations.weigh(weights_of(rows))
 
     @property
