@@ -156,6 +156,9 @@ def predict(
     clamp: Annotated[
         bool | None, typer.Option(help="Presence: clip to the training range.")
     ] = None,
+    blanks: Annotated[
+        bool | None, typer.Option("--blanks", help="Networks: the probabilities of blank answers.")
+    ] = None,
 ) -> None:
     """Predict new rows, with intervals."""
     from bayes_maxent.data.export import write_csv
@@ -165,9 +168,8 @@ def predict(
         raise InputError("With --layers, ROWS must be a table of coordinates, not a folder.")
     check_output(output, [rows])
     fitted = _load(fit_file, output, ".tif" if rows.is_dir() else ".csv")
-    options = {
-        key: value for key, value in {"output": scale, "clamp": clamp}.items() if value is not None
-    }
+    stated = {"output": scale, "clamp": clamp, "blanks": blanks}
+    options = {key: value for key, value in stated.items() if value is not None}
     _caveats(fitted)
     if rows.is_dir():
         bands = fitted.predict_map(rows, output, prob, draws, **options)

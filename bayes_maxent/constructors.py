@@ -332,13 +332,17 @@ class Presence(Model):
 
 
 class Pairwise(Model):
-    """An Ising or Potts network.
+    """An Ising, Potts or ordinal network.
 
     Args:
         variables: By default, every column but the weights.
         coding: Of the reported fields and couplings.
         likelihood: By default it is exact where that is affordable.
         threshold: The size of coupling that matters.
+        couplings: One for each pair of labels, or one for each pair of ordered items.
+        order: Labels from low to high, for every item or by item.
+        incomplete: What becomes of rows with blank answers.
+        by: A column whose groups each get a network.
         data: A table or its path. It may be left to `fit`.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
@@ -365,6 +369,10 @@ class Pairwise(Model):
         coding: Literal["plus-minus", "zero-one"] = "plus-minus",
         likelihood: Literal["auto", "exact", "pseudo"] = "auto",
         threshold: float = 0.1,
+        couplings: Literal["potts", "ordinal"] = "potts",
+        order: Mapping[str, Labels] | Labels | None = None,
+        incomplete: Literal["keep", "drop"] = "keep",
+        by: str | None = None,
         data: TableLike | None = None,
         weights: str | None = None,
         counts: bool = False,

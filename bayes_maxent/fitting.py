@@ -17,6 +17,7 @@ from bayes_maxent.families.base import Addition, Family, Prepared, Refinable, Re
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.inference.draws import Draws
 from bayes_maxent.inference.estimation import Modes, find_modes
+from bayes_maxent.inference.imputation import pooled_modes, pooled_posterior
 from bayes_maxent.inference.mixed.estimation import find_mixed_modes
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior, prior_draws, sample, until_ok
@@ -197,10 +198,14 @@ def fit(
         return _by_resampling(prepared.family, prepared.notices)
     estimated, posterior = Estimated.of(prepared.family, prepared.problem, own_prior), None
     sampler, adjusted = prepared.family.spec.sampler, None
+    slopes = estimated.problem.imputations
     _check_questions(estimated)
     adjustment = adjustment_of(estimated.family, estimated.modes)
     while tree is not None or (estimated.problem.has_posterior and sampler.method != "none"):
         posterior = estimated.sample() if tree is None else estimated.adopt(tree)
+        sampled = posterior.draws.lam
+        if slopes is not None:
+            posterior = pooled_posterior(posterior, estimated.modes, slopes, sampler.seed)
         if adjustment:
             adjusted = adjustment.of_draws(posterior.draws.lam, estimated.problem, sampler.seed)
         if not isinstance(estimated.family, Refinable):
@@ -216,15 +221,22 @@ def fit(
             )
         estimated = finer
     family, modes = estimated.family, estimated.modes
+    notices = prepared.notices
+    if adjustment:
+        modes, notices = replace(modes, ml_se=adjustment.ml_se), [*notices, adjustment.notice]
+    if slopes is not None:
+        modes = pooled_modes(modes, slopes)
     if is_own := bool(own_prior) or tree is not None:
         modes = replace(modes, map=np.full(len(modes.ml), np.nan))
         if own := modes.groups:
             modes = replace(modes, groups=own._replace(map=own.map * np.nan))
         if posterior is None:
             raise InputError("A prior that is written in PyMC needs sampling: it has no MAP here.")
-    notices = prepared.notices
-    if adjustment:
-        modes, notices = replace(modes, ml_se=adjustment.ml_se), [*notices, adjustment.notice]
+    elif posterior and estimated.problem.has_common_scale:
+        quoted = posterior.draws.lam if adjusted is None else adjusted
+        further = (quoted.var(axis=(0, 1)) - sampled.var(axis=(0, 1))).clip(0)
+        if len(further) == len(modes.normal.prior_root):
+            family = family.with_evidence(*modes.normal.unshrunk(modes.map, further))
     record = record_of(family, estimated.problem, modes, posterior, notices, is_own)
     record = record.replace(too_narrow_by=adjustment and adjustment.too_narrow_by)
     before = estimated.prior_draws(tree) if posterior else None

@@ -449,6 +449,28 @@ class PairwiseSpec(Spec):
     coding: Literal["plus-minus", "zero-one"] = "plus-minus"
     likelihood: Literal["auto", "exact", "pseudo"] = "auto"
     threshold: Finite = Field(default=0.1, ge=0, description="The size of coupling that matters.")
+    couplings: Literal["potts", "ordinal"] = Field(
+        default="potts", description="One for each pair of labels, or of ordered items."
+    )
+    order: dict[Label, list[Label]] | list[Label] | None = Field(
+        default=None, description="Labels from low to high, for every item or by item."
+    )
+    incomplete: Literal["keep", "drop"] = Field(
+        default="keep", description="What becomes of rows with blank answers."
+    )
+    by: Label | None = Field(default=None, description="A column whose groups each get a network.")
+
+    @model_validator(mode="after")
+    def _order_of_items(self) -> Self:
+        if self.order and self.couplings != "ordinal":
+            raise ValueError("`order` goes with `couplings: ordinal`")
+        if self.by and self.by in (self.variables or ()):
+            raise ValueError(f"{self.by!r} names the groups, so remove it from `variables`")
+        return self
+
+    @property
+    def roles(self) -> list[str]:
+        return [*super().roles, *filter(None, [self.by])]
 
 
 class PresenceSpec(FormulaSpec):

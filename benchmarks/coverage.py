@@ -16,7 +16,7 @@ from scipy.special import expit, logsumexp
 
 import bayes_maxent as bm
 from bayes_maxent.arrays import CORES_VARIABLE
-from benchmarks import designs, reweighting
+from benchmarks import designs, questionnaires, reweighting
 from benchmarks.workloads import species
 
 MODELS = Path(__file__).parents[1] / "models"
@@ -60,6 +60,28 @@ def pairwise(likelihood: str, size: int, kind: str, rows: int, seed: int) -> dic
         entropy = fit.quantity("entropy").iloc[0]
         found["entropy"] = entropy["lower"] <= log_z - truth @ means <= entropy["upper"]
     return found | {"active": (frame == "1").mean(axis=None)}
+
+
+def items(design: str, rows: int, blanks: float, seed: int) -> dict[str, float]:
+    frame, keys, truth = questionnaires.case(design, rows, blanks, np.random.default_rng(seed))
+    fit = bm.Pairwise(**keys, sampler=SAMPLER).fit(frame)
+    summary, truth = fit.robust.summary(), truth.filter(like="J[")
+    found = summary.loc[truth.index]
+    figures = {"couplings": truth.between(found["lower"], found["upper"]).mean()}
+    figures |= {"flagged": bool(fit.caveat)}
+    if design in questionnaires.REAL:
+        return figures
+    edges, centrality = fit.quantity("edge_evidence"), fit.quantity("centrality")
+    is_real, is_near = truth.to_numpy() != 0, edges["probability"].between(0.8, 0.97)
+    ends = edges[["first", "second"]].assign(J=truth.to_numpy()).melt("J")
+    for measure, sizes in (("strength", ends["J"].abs()), ("expected influence", ends["J"])):
+        own = centrality[centrality["measure"] == measure].set_index("variable")
+        true = sizes.groupby(ends["value"]).sum()[own.index]
+        figures[measure] = true.between(own["lower"], own["upper"]).mean()
+        if measure == "strength":
+            figures["strength over the truth"] = own["mean"].sum() / true.sum()
+    # As shares of all pairs, so that they can be pooled over data sets.
+    return figures | {"given about 90%": is_near.mean(), "and real": (is_near & is_real).mean()}
 
 
 def presence(presences: int, background: int, variables: int, seed: int) -> dict[str, float]:
@@ -222,6 +244,9 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
     elif study == "curves":
         for shape, rows in product([*CURVES, *SHAPES], [200, 2000]):
             yield {"shape": shape, "rows": rows}, 60
+    elif study == "items":
+        for (design, rows), blanks in product(questionnaires.SIZES, [0, 0.1]):
+            yield {"design": design, "rows": rows, "blanks": blanks}, 10 if "25" in design else 40
     elif study == "reweighted":
         for design in reweighting.DESIGNS:
             yield {"design": design}, 200 if "errors" in design else 1000
@@ -244,7 +269,17 @@ def _replicate(job: tuple[str, dict[str, object], int]) -> dict[str, float]:
 
 STUDIES = {
     study.__name__: study
-    for study in (regression, clusters, groups, curves, resampled, reweighted, pairwise, presence)
+    for study in (
+        regression,
+        clusters,
+        groups,
+        curves,
+        resampled,
+        reweighted,
+        pairwise,
+        items,
+        presence,
+    )
 }
 
 if __name__ == "__main__":
@@ -262,7 +297,7 @@ if __name__ == "__main__":
                 figures = (
                     f"{key} {own.median():.3g}"
                     if "width" in str(key)
-                    else f"{key} {own.mean():.1%} ± {own.sem():.1%}"
+                    else f"{key} {own.mean():.2%} ± {own.sem():.2%}"
                     for key, own in runs.items()
                 )
                 print(name, settings, f"{count} data sets:", ", ".join(figures), flush=True)

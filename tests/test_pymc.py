@@ -35,6 +35,7 @@ def rows():
     }
     chosen = np.eye(3, dtype=int)[rng.integers(3, size=n // 3)].ravel()
     sets = {"set": np.arange(n) // 3, "chosen": chosen, "w": rng.integers(1, 4, n // 3).repeat(3)}
+    labels["k"] = rng.choice([1, 2, 3, np.nan], n)
     return frame.assign(**labels, **sets, on=np.maximum(chosen, np.arange(n) % 7 > 0))
 
 
@@ -76,9 +77,17 @@ MODELS = {
     "generative": (bm.Logistic, "y ~ x + I(x**2)", {"generative": "exact", "support": GRID}),
     "potts": (bm.Pairwise, None, {"variables": ["g", "y", "v"], "weights": "w"}),
     "pseudo": (bm.Pairwise, None, {"variables": ["g", "y", "v"], "likelihood": "pseudo"}),
+    "ordinal": (bm.Pairwise, None, {"variables": ["w", "y", "v"], "couplings": "ordinal"}),
+    "blanks": (bm.Pairwise, None, {"variables": ["k", "g", "v"]}),
+    "imputed": (
+        bm.Pairwise,
+        None,
+        {"variables": ["k", "w"], "couplings": "ordinal", "likelihood": "pseudo"},
+    ),
     "presence": (bm.Presence, "y ~ x + g", {"bias": "w"}),
     "landscape": (bm.Presence, "y ~ x + offset(z)", {"normalizer": "exact", "features": "linear"}),
 }
+WITHOUT_ROWS = ("moments", "pseudo", "rounded", "errors", "refined", "blanks", "imputed")
 MIXED = {
     "x": {"family": "laplace", "mean": 1, "scale": 2},
     "g": {"family": "learned", "mean": -1, "scale": 1},
@@ -195,12 +204,12 @@ def test_the_joint_student_t_has_scipys_density_and_draws(rng):
         assert stats.kstest((draws[:, 1:] ** 2).mean(axis=1), stats.f(5, 4).cdf).pvalue > 0.001
 
 
-@pytest.mark.parametrize("kind", [kind for kind in MODELS if kind not in ("moments", "pseudo")])
+@pytest.mark.parametrize("kind", [kind for kind in MODELS if kind not in WITHOUT_ROWS])
 def test_pymc_draws_data_and_log_likelihoods(kind):
     built = model_of(kind, sampler={"method": "none"})
     fit, model = built.fit(), built.to_pymc()
     options = {"model": model, "compile_kwargs": UNCOMPILED}
-    if kind != "bivariate":  # its prior reaches where Z is infinite
+    if kind not in ("bivariate", "gamma"):  # its prior reaches where Z is infinite
         prior = pm.sample_prior_predictive(3, random_seed=1, **options)
         assert prior["prior_predictive"].data_vars.keys() == {v.name for v in model.observed_RVs}
     # With λ as the only variable, a posterior can be stated: here, all at the MAP.

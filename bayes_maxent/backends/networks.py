@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.backends.observations import IMPOSSIBLE, observed_rows
+from bayes_maxent.likelihoods.blanks import completions
 from bayes_maxent.likelihoods.networks import Network
 
 
@@ -29,20 +30,28 @@ def _encoded(network: Network, states: Any) -> Any:
     return levels[0] + pt.cast(indicators, "float64") @ levels[1:]
 
 
-def exact_network(values: pd.DataFrame, network: Network, lam: Any) -> None:
+def _energies(network: Network, w: Any, states: Any) -> Any:
+    codes = _encoded(network, states)
+    return ((codes @ w) * codes).sum(axis=1) / 2
+
+
+def _log_z(network: Network, w: Any) -> Any:
     """Z is a product of three matrices, one for each pair of three groups of variables."""
+    a, b, c = network.tables
+    energies = [
+        one @ w @ other.T + ((one @ w) * one).sum(axis=1)[:, None] / 2
+        for one, other in ((a, b), (b, c), (c, a))
+    ]
+    ab, bc, ca = (pt.exp(own - own.max()) for own in energies)
+    return pt.log(((ab @ bc) * ca.T).sum()) + sum(own.max() for own in energies)
+
+
+def exact_network(values: pd.DataFrame, network: Network, lam: Any) -> None:
     name, observed, dims = observed_rows(values, "int64")
 
     def logp(states: Any, lam: Any, _: Any) -> Any:
-        w, (a, b, c) = _couplings(network, lam.ravel()), network.tables
-        energies = [
-            one @ w @ other.T + ((one @ w) * one).sum(axis=1)[:, None] / 2
-            for one, other in ((a, b), (b, c), (c, a))
-        ]
-        ab, bc, ca = (pt.exp(own - own.max()) for own in energies)
-        log_z = pt.log(((ab @ bc) * ca.T).sum()) + sum(own.max() for own in energies)
-        codes = _encoded(network, states)
-        return ((codes @ w) * codes).sum(axis=1) / 2 - log_z
+        w = _couplings(network, lam.ravel())
+        return _energies(network, w, states) - _log_z(network, w)
 
     def random(lam: Array, like: Array, rng: Any, size: Any) -> Array:
         return network.draw(lam.ravel(), len(like), rng)
@@ -51,16 +60,25 @@ def exact_network(values: pd.DataFrame, network: Network, lam: Any) -> None:
     pm.CustomDist(name, lam, observed, logp=logp, random=random, **options)
 
 
-def pseudo_network(values: pd.DataFrame, counts: Array, network: Network, lam: Any) -> None:
-    """The ½-tempered product of each variable's distribution given the others.
+def summed_logs(states: Array, network: Network, lam: Any) -> Any:
+    """Each row's log probability, summed over its blanks."""
+    (listed, starts), w = completions(network, states), _couplings(network, lam)
+    rows = np.arange(len(states)).repeat(np.diff(starts))
+    shares = pt.exp(_energies(network, w, listed) - _log_z(network, w))
+    return pt.log(pt.zeros(len(states))[rows].inc(shares))
 
-    That is no distribution of the rows, so it is a Potential.
-    """
-    _, states, _ = observed_rows(values, "int64")
+
+def pseudo_logs(states: Any, network: Network, lam: Any) -> Any:
+    """For each row, the sum of each variable's log probability given the others."""
     levels, sizes = block_diag(1, *network.codes)[1:], np.array(network.levels)
     eta = _encoded(network, states) @ _couplings(network, lam) @ levels.T  # one column a level
     is_level = np.arange(sizes.max()) < sizes[:, None]
     places = np.where(is_level, is_level.cumsum().reshape(is_level.shape) - 1, 0)
     logs = pt.special.log_softmax(pt.where(is_level, eta[:, places], IMPOSSIBLE), axis=2)
-    own = (logs * pt.eq(states[:, :, None], np.arange(sizes.max()))).sum(axis=(1, 2))
-    pm.Potential("pseudo_likelihood", pm.Data("trials", counts, dims="row") @ own / 2)
+    return (logs * pt.eq(states[:, :, None], np.arange(sizes.max()))).sum(axis=(1, 2))
+
+
+def potential(name: str, counts: Array, logs: Any) -> None:
+    """For what is no distribution of whole rows."""
+    pm.modelcontext(None).add_coord("row", range(len(counts)))
+    pm.Potential(name, pm.Data("trials", counts, dims="row") @ pt.concatenate(logs))

@@ -39,7 +39,7 @@ def by_cluster(units: Units) -> Units:
 
 def clusters_in(units: Units, most: float = np.inf) -> Clusters:
     """Of more than `most`, a fixed sample stands for all."""
-    gathered = by_cluster(units)
+    gathered = by_cluster(units._replace(log_likelihood=units.linearized or units.log_likelihood))
     entries, copies = np.arange(len(gathered.rows)), gathered.counts
     if len(entries) > most:
         entries = np.sort(np.random.default_rng(0).choice(entries, int(most), replace=False))

@@ -14,6 +14,7 @@ _FOLDERS = {
     "maxent": "density",
     "generative": "density",
     "pairwise": "network",
+    "compared": "network",
     "presence": "presence",
     "reweight": "reweight",
 }
@@ -21,4 +22,5 @@ _FOLDERS = {
 
 def family_of(spec: Spec) -> type["Family"]:
     name = "generative" if getattr(spec, "generative", None) == "exact" else spec.model
+    name = "compared" if getattr(spec, "by", None) else name
     return getattr(import_module(f"{__name__}.{_FOLDERS[name]}.{name}"), name.capitalize())

@@ -58,6 +58,8 @@ class Units(NamedTuple):
     log_likelihood: Callable[[Array], Callable[[Array], Array]]
     response: Callable[[], Response]
     most_draws: int = 4000  # that cross-validation can afford
+    # As `log_likelihood`, to first order around the mean of the λ's, if that is much faster.
+    linearized: Callable[[Array], Callable[[Array], Array]] | None = None
 
     @property
     def counts(self) -> Array:
@@ -145,6 +147,10 @@ class Family(Frozen, ABC):
     @property
     def n(self) -> int | None:
         return int(self.rows[COUNT].sum())
+
+    def with_evidence(self, estimates: Array, errors: Array) -> Self:
+        """Told what the data say of each λ, apart from its own prior."""
+        return self
 
     def without_ml(self, diverging: str) -> str:
         return (

@@ -35,6 +35,8 @@ class Problem:
     has_entropy: bool = False  # its prior stands for exp(−weight · KL), with weight = 1 / scale²
     has_prior: bool = True
     has_posterior: bool = True
+    # If `likelihood` is of imputed data: how its gradient along λ differs in other imputations.
+    imputations: Array | None = None
     groups: GroupEffects | None = None  # `likelihood` is then that with every effect at 0
 
 

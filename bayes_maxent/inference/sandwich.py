@@ -25,6 +25,15 @@ class Approximation(NamedTuple):
     axes: Array
     prior_root: Array
 
+    def unshrunk(self, centre: Array, further: Array) -> tuple[Array, Array]:
+        """Estimates and errors without the prior on that coordinate, but with the others'.
+
+        It holds for each λ that is a multiple of its coordinate. The posterior's variance is
+        larger by `further` than the model's own.
+        """
+        kept = (1 - (self.prior_root**2).sum(axis=1)).clip(1e-9)
+        return centre / kept, np.sqrt((self.axes**2).sum(axis=1) / kept + further / kept**2)
+
 
 @dataclass(frozen=True)
 class Clusters:

@@ -16,6 +16,7 @@ from bayes_maxent.likelihoods.fast_math import exp
 from bayes_maxent.native.cache import compiled
 
 MOST_SWEEPS = 512
+BLANK = -1  # in place of a level
 
 
 class NotMixingError(InputError):
@@ -28,9 +29,13 @@ class Network:
 
     W is symmetric, with the fields in its first row and no entries within a variable.
     θ lists the fields, then the couplings.
+
+    In an ordinal network a code begins with the level's score, which alone has couplings. Any
+    further entries have the fields.
     """
 
     codes: tuple[Array, ...]  # for each variable: (levels, code length)
+    is_ordinal: bool = False
 
     @cached_property
     def owners(self) -> Array:
@@ -38,11 +43,23 @@ class Network:
         return np.repeat(np.arange(-1, len(self.codes)), [1, *(c.shape[1] for c in self.codes)])
 
     @cached_property
+    def is_coupled(self) -> Array:
+        """For each entry of s."""
+        return (np.diff(self.owners, prepend=-2) > 0) | (not self.is_ordinal)
+
+    @cached_property
     def pairs(self) -> Array:
         """(2, parameters): the place of each parameter in W."""
-        rows, columns = np.nonzero(self.owners[:, None] < self.owners)
+        is_free = np.outer(self.is_coupled, self.is_coupled)
+        is_free[0] = ~self.is_coupled | np.append(self.is_coupled[1:], True)  # or a score alone
+        rows, columns = np.nonzero(is_free & (self.owners[:, None] < self.owners))
         order = np.lexsort((self.owners[columns], self.owners[rows]))
         return np.array([rows[order], columns[order]])
+
+    @cached_property
+    def places(self) -> Array:
+        """Of each entry of W in θ, or -1."""
+        return self.matrix(np.arange(1.0, self.pairs.shape[1] + 1)).astype(int) - 1
 
     @property
     def levels(self) -> list[int]:
@@ -70,17 +87,26 @@ class Network:
 
     def conversion(self, target: "Network") -> sparse.csr_array:
         """The matrix that turns θ into the parameters of the same distribution in other codes."""
-        blocks, shifts = [], [np.ones(1)]
+        blocks, shifts, folds = [], [np.ones(1)], []
         for own, other in zip(self.codes, target.codes, strict=True):
-            centred = other - other.mean(axis=0)
-            block = np.linalg.pinv(centred, rcond=1e-9) @ (own - own.mean(axis=0))
-            blocks.append(block)
-            shifts.append(own.mean(axis=0) - other.mean(axis=0) @ block)
+            centred, given = other - other.mean(axis=0), own - own.mean(axis=0)
+            if target.is_ordinal and other.shape[1] > 1:
+                to_fields = np.linalg.pinv(centred[:, 1:])
+                score = np.linalg.pinv(centred[:, :1]) @ given[:, :1]
+                blocks.append(block_diag(score, to_fields @ given[:, 1:]))
+                folds.append(to_fields @ centred)  # what falls on the score joins the fields
+            else:
+                blocks.append(np.linalg.pinv(centred, rcond=1e-9) @ given)
+                folds.append(np.eye(other.shape[1]))
+            shifts.append(own.mean(axis=0) - other.mean(axis=0) @ blocks[-1])
         change = block_diag(1, *blocks)  # s = changeᵀ t, so W becomes change W changeᵀ
         change[0] = np.concatenate(shifts)
         change = sparse.csr_array(np.where(np.abs(change) < 1e-14, 0, change))
         both = sparse.kron(change, change, format="csr")
-        rows = both[np.ravel_multi_index(tuple(target.pairs), (change.shape[0],) * 2)]
+        couplings = tuple(target.pairs[:, target.pairs[0] > 0])
+        fields = sparse.block_diag(folds, "csr") @ both[1 : change.shape[0]]
+        rows = both[np.ravel_multi_index(couplings, (change.shape[0],) * 2)]
+        rows = sparse.vstack([fields, rows], "csr")
         places = [
             np.ravel_multi_index(tuple(p), (change.shape[1],) * 2)
             for p in (self.pairs, self.pairs[::-1])
@@ -128,20 +154,31 @@ class Network:
             [states[i] for (states, _), i in zip(self.thirds, (a, b, c), strict=True)], axis=0
         )
 
+    def _between_levels(self, theta: Array) -> tuple[Array, Array]:
+        """W for an indicator of every level; and where each variable's begin."""
+        change = block_diag(1, *self.codes)
+        return change @ self.matrix(theta) @ change.T, np.cumsum([1, *self.levels])
+
+    def redrawn(
+        self, theta: Array, states: Array, is_blank: Array, sweeps: int, rng: np.random.Generator
+    ) -> Array:
+        """With the marked cells drawn anew, by Gibbs sampling from where they are."""
+        states, is_blank = np.array(states, np.int64, order="C"), np.ascontiguousarray(is_blank)
+        _sweep(states, is_blank, *self._between_levels(theta), sweeps, rng)
+        return states
+
     def _gibbs(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
         """One chain a row, run until chains from the two extremes and from noise agree."""
         full = Network(tuple(np.eye(levels) for levels in self.levels))
-        change = block_diag(1, *self.codes)
-        weights = change @ self.matrix(theta) @ change.T
-        firsts = np.searchsorted(full.owners, np.arange(len(self.codes) + 1))
+        weights, firsts = self._between_levels(theta)
         chains = max(n, 600)
         states = rng.integers(self.levels, size=(chains, len(self.codes)))
         states[0::3], states[1::3] = 0, np.array(self.levels) - 1
-        sweeps = 8
+        sweeps, every = 8, np.ones(states.shape, bool)
         while sweeps <= MOST_SWEEPS:
-            _sweep(states, weights, firsts, sweeps, rng)
+            _sweep(states, every, weights, firsts, sweeps, rng)
             if _starts_agree(full.encode(states[:6000]), weights):
-                _sweep(states, weights, firsts, sweeps, rng)  # past what the check can detect
+                _sweep(states, every, weights, firsts, sweeps, rng)  # past what can be detected
                 return states[rng.permutation(chains)[:n]]
             sweeps *= 2
         raise NotMixingError(
@@ -160,15 +197,20 @@ def _starts_agree(indicators: Array, weights: Array) -> bool:
 
 @compiled
 def _sweep(
-    states: Array, weights: Array, firsts: Array, sweeps: int, rng: np.random.Generator
+    states: Array,
+    is_free: Array,
+    weights: Array,
+    firsts: Array,
+    sweeps: int,
+    rng: np.random.Generator,
 ) -> None:
     odds = np.empty(len(weights))
-    for state in states:
-        fields = weights[0].copy()
-        for variable, level in enumerate(state):
-            fields += weights[firsts[variable] + level]
+    for row, state in enumerate(states):
+        fields, free = weights[0].copy(), np.flatnonzero(is_free[row])
+        for place, level in enumerate(state):
+            fields += weights[firsts[place] + level]
         for _ in range(sweeps):
-            for variable in range(len(state)):
+            for variable in free:
                 first, last = firsts[variable], firsts[variable + 1]
                 top, total = fields[first:last].max(), 0.0
                 for k in range(first, last):

@@ -80,20 +80,32 @@ class ExactPairwise(Likelihood):
         return self.of(self.network, self.network.draw(theta, n, rng), np.ones(n))
 
 
+def pseudo_scores(network: Network, states: Array, theta: Array) -> Array:
+    """The gradient of each row's log pseudo-likelihood."""
+    codes = network.encode(states)
+    fields, residuals = codes @ network.matrix(theta), codes * (network.owners >= 0)
+    for variable, code in enumerate(network.codes):
+        own = network.owners == variable
+        residuals[:, own] -= softmax(fields[:, own] @ code.T, axis=1) @ code
+    first, second = network.pairs
+    return residuals[:, first] * codes[:, second] + residuals[:, second] * codes[:, first]
+
+
 @compiled
 def pseudo_kernel(
     theta: Array,
     pairs: Array,
     contrasts: Array,
     firsts: Array,
+    coupled: Array,
     codes: Array,
     counts: Array,
     totals: Array,
 ) -> tuple[float, Array]:
-    size, rows = codes.shape[1:]
-    weights = (contrasts @ unpack(theta, pairs, size)).astype(codes.dtype)
-    utilities, scratch = np.empty((size - 1, rows), codes.dtype), np.empty((3, rows), codes.dtype)
-    value, slopes = 0.0, np.zeros((size - 1, size))
+    (levels, size), rows = contrasts.shape, codes.shape[2]
+    weights = (contrasts @ unpack(theta, pairs, size)[coupled].T).astype(codes.dtype)
+    utilities, scratch = np.empty((levels, rows), codes.dtype), np.empty((3, rows), codes.dtype)
+    value, slopes = 0.0, np.zeros((levels, len(coupled)))
     for block in range(len(codes)):
         np.dot(weights, codes[block], utilities)
         for variable in range(len(firsts) - 1):
@@ -102,10 +114,11 @@ def pseudo_kernel(
                 utilities[first:last], counts[block, first:last], totals[block], scratch
             )
         slopes += utilities @ codes[block].T
-    slopes = contrasts.T @ slopes
+    of_w = np.zeros((size, size))
+    of_w[coupled] = slopes.T @ contrasts
     gradient = np.empty(len(theta))
     for j in range(len(theta)):
-        gradient[j] = slopes[pairs[0, j], pairs[1, j]] + slopes[pairs[1, j], pairs[0, j]]
+        gradient[j] = of_w[pairs[0, j], pairs[1, j]] + of_w[pairs[1, j], pairs[0, j]]
     return value, gradient
 
 
@@ -115,7 +128,7 @@ class PseudoPairwise(Likelihood):
 
     network: Network
     contrasts: Array  # each level's code minus the first level's, over the entries of s
-    codes: Array  # (blocks, entries of s, rows in a block)
+    codes: Array  # (blocks, coupled entries of s, rows in a block)
     counts: Array  # (blocks, levels but the first ones, rows in a block)
     totals: Array  # (blocks, rows in a block)
 
@@ -126,34 +139,39 @@ class PseudoPairwise(Likelihood):
         return cls(
             network,
             block_diag(1.0, *(code[1:] - code[0] for code in network.codes))[1:].copy(),
-            blocked(network.encode(states)),
+            blocked(network.encode(states)[:, network.is_coupled]),
             blocked(network.indicators().encode(states)[:, 1:] * counts),
             blocked(counts)[:, 0].copy(),
         )
 
     def factors(self) -> list[Fused]:
-        pairs = self.network.pairs
-        firsts = np.searchsorted(self.network.owners[1:], np.arange(len(self.network.codes) + 1))
-        arrays = (pairs, self.contrasts, firsts, self.codes, self.counts, self.totals)
+        pairs, coupled = self.network.pairs, np.flatnonzero(self.network.is_coupled)
+        firsts = np.cumsum([1, *self.network.levels]) - np.arange(1, len(self.network.codes) + 2)
+        arrays = (pairs, self.contrasts, firsts, coupled, self.codes, self.counts, self.totals)
         return [Fused(pseudo_kernel, arrays, 0, pairs.shape[1])]
 
     @property
     def work(self) -> int:
-        return self.codes.size * self.codes.shape[1] // 2  # matrix products are fast for their size
+        return self.codes.size * len(self.contrasts) // 2  # matrix products are fast for their size
 
     def information(self, theta: Array) -> Array:
         network = self.network
-        codes = self.codes.transpose(0, 2, 1).reshape(-1, len(network.owners))
-        fields, totals = codes @ network.matrix(theta), self.totals.reshape(-1, 1)
-        places = network.matrix(np.arange(len(theta), dtype=float)).astype(int)
+        codes = self.codes.transpose(0, 2, 1).reshape(-1, self.codes.shape[1])
+        fields = codes @ network.matrix(theta)[network.is_coupled]
+        totals = self.totals.reshape(-1, 1)
 
         def of_variable(variable: int) -> tuple[Array, Array]:
             own, code = network.owners == variable, network.codes[variable]
-            shares, others = softmax(fields[:, own] @ code.T, axis=1), codes[:, ~own]
+            shares = softmax(fields[:, own] @ code.T, axis=1)
             spread = (code - (shares @ code)[:, None]) * np.sqrt(totals * shares)[:, :, None]
             covariances = np.einsum("nla,nlb->abn", spread, spread)
-            blocks = [[(others.T * entry) @ others for entry in row] for row in covariances]
-            return places[np.ix_(own, ~own)].ravel(), np.block(blocks)
+            places = network.places[np.ix_(own, network.is_coupled)]
+            others = [codes[:, row >= 0] for row in places]
+            blocks = [
+                [(first.T * entry) @ second for second, entry in zip(others, row, strict=True)]
+                for first, row in zip(others, covariances, strict=True)
+            ]
+            return places[places >= 0], np.block(blocks)
 
         information = np.zeros((len(theta), len(theta)))
         for touched, block in threaded(of_variable, range(len(network.codes))):
@@ -161,7 +179,8 @@ class PseudoPairwise(Likelihood):
         return information
 
     def largest_move(self, theta: Array, step: Array) -> float:
-        return float(2 * np.abs(self.contrasts @ self.network.matrix(step) @ self.codes).max())
+        weights = self.contrasts @ self.network.matrix(step)[:, self.network.is_coupled]
+        return float(2 * np.abs(weights @ self.codes).max())
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
         n = int(self.totals.sum())

@@ -210,11 +210,14 @@ def expectations(table: pd.DataFrame, prob: float) -> Block:
 def replicated(table: pd.DataFrame, prob: float) -> Block:
     images, shares = [], {}
     for name, own in table.groupby("statistic", sort=False):
-        if name == "number active":
+        if name in ("number active", "total score"):
             counts = own.assign(value=own["of"].astype(float), ml=np.nan, map=np.nan)
             images.append(
                 charts.curves(
-                    {"": counts}, "number of active units", "share of rows", is_continuous=False
+                    {"": counts},
+                    name.replace("active", "of active units"),
+                    "share of rows",
+                    len(own) > 40,
                 )
             )
         else:
@@ -233,8 +236,8 @@ def replicated(table: pd.DataFrame, prob: float) -> Block:
     held = listing(f"{share:.0%} of {name}s" for name, share in shares.items())
     finding = f"The {prob:.0%} range of replicated data holds {held}."
     reading = (
-        "Means and pair correlations are fitted, so they should match. Triplets and the number "
-        "of active units are not: if they match too, pairs are enough to describe the data."
+        "Means and pair correlations are fitted, so they should match. Triplets and the rows' "
+        "totals are not: if they match too, pairs are enough to describe the data."
     )
     return Block(
         "Data against replicated data",

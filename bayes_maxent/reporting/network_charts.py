@@ -1,55 +1,83 @@
 """Pictures of a network."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
+from scipy.cluster import hierarchy
 
+from bayes_maxent.arrays import Array
 from bayes_maxent.reporting.blocks import Image
 from bayes_maxent.reporting.canvas import BLUE, RED, panel, short
 
 
+def by_cluster(weights: pd.DataFrame) -> list[str]:
+    """The variables, ordered so that strongly linked ones are neighbours."""
+    sizes = np.abs(weights.to_numpy())[np.triu_indices(len(weights), 1)]
+    tree = hierarchy.linkage(sizes.max() - sizes, "average", optimal_ordering=len(weights) <= 200)
+    return list(weights.index[hierarchy.leaves_list(tree)])
+
+
 def matrix(values: pd.DataFrame, label: str, is_signed: bool) -> Image:
-    axes = panel("variable", "variable", (4.6, 4.1))
+    side = 4.1 if len(values) <= 30 else 6.2
+    axes = panel("variable", "variable", (side + 0.5, side))
     top = np.nanmax(np.abs(values.to_numpy()))
     colors = {"cmap": "RdBu", "vmin": -top} if is_signed else {"cmap": "Purples", "vmin": 0}
     axes.figure.colorbar(
         axes.imshow(values, vmax=top, interpolation="nearest", **colors), label=label, shrink=0.7
     )
-    shown = np.arange(0, len(values), -(-len(values) // 24))
+    shown = np.arange(0, len(values), -(-len(values) // 60))
     names = [short(name, 14) for name in values.index[shown]]
-    axes.set_xticks(shown, names, rotation=90, fontsize=7)
-    axes.set_yticks(shown, names, fontsize=7)
-    return Image(axes.figure, f"A matrix of {label}", label)
+    size = min(7, 45 * side / len(shown))
+    axes.set_xticks(shown, names, rotation=90, fontsize=size)
+    axes.set_yticks(shown, names, fontsize=size)
+    return Image(axes.figure, f"A matrix of {label}", label, is_wide=len(values) > 30)
 
 
-def network(weights: pd.DataFrame) -> Image:
-    """Nodes on a circle, ordered so that strongly linked ones are neighbours."""
-    strength = np.abs(weights.to_numpy()) + 1e-3
-    leading = np.linalg.eigh(np.diag(strength.sum(axis=1)) - strength)[1][:, 1:3]
-    order = np.argsort(np.arctan2(leading[:, -1], leading[:, 0]))
-    angles = 2 * np.pi * np.argsort(order) / len(order)
-    points = np.column_stack([np.cos(angles), np.sin(angles)])
+def layout(weights: pd.DataFrame) -> Array:
+    """Strong couplings pull their variables together; then no two stay closer than their names."""
+    sizes = np.abs(weights.to_numpy())
+    sizes = (sizes / sizes.max(initial=1e-12)) ** 1.5 + 0.03 / len(sizes)  # nothing drifts off
+    places = nx.spring_layout(nx.from_numpy_array(sizes), iterations=300, method="force", seed=0)
+    points, room = np.array(list(places.values())), 1.35 / np.sqrt(len(sizes))
+    for _ in range(100):
+        points = 2 * (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-9) - 1
+        gaps = points[:, None] - points
+        lengths = np.linalg.norm(gaps, axis=2, keepdims=True) + 1e-9
+        points += (gaps / lengths * (room - lengths).clip(0)).sum(axis=1) / 4
+    return points
+
+
+def network(weights: pd.DataFrame, points: Array, top: float, subject: str = "network") -> Image:
+    """A line is thickest at a coupling of `top`."""
     first, second = np.nonzero(np.triu(weights.to_numpy()))
-    values = weights.to_numpy()[first, second]
-    axes = panel("", "", (4.6, 4.6))
-    widths = 0.3 + 3 * np.abs(values) / np.abs(values).max(initial=1e-12)
-    segments = list(np.stack([points[first], points[second]], axis=1))
-    axes.add_collection(
-        LineCollection(
-            segments, linewidths=widths, colors=np.where(values > 0, BLUE, RED), alpha=0.6
-        )
+    values, count = weights.to_numpy()[first, second], len(weights)
+    axes, shares = panel("", "", (5.6, 5.0)), np.abs(values) / top
+    lines = LineCollection(
+        list(np.stack([points[first], points[second]], axis=1)),
+        linewidths=0.3 + 4 * shares,
+        colors=np.where(values > 0, BLUE, RED),
     )
-    axes.plot(*points.T, "o", color="#333", ms=6 if len(points) < 40 else 3)
-    for name, angle, point in zip(weights.index, np.degrees(angles), 1.06 * points, strict=True):
-        is_left = 90 < angle < 270
-        turned = {
-            "rotation": angle - 180 * is_left,
-            "rotation_mode": "anchor",
-            "ha": "right" if is_left else "left",
-        }
-        axes.text(
-            *point, short(name, 13), va="center", fontsize=8 if len(points) < 40 else 5.5, **turned
+    if len(values):
+        lines.set_alpha(0.25 + 0.65 * np.sqrt(shares.clip(0, 1)))
+    axes.add_collection(lines)
+    size, is_inside = np.clip(50 / np.sqrt(count), 4, 9), max(map(len, weights.index)) <= 3
+    diameter = 2.5 * size if is_inside else 0.7 * size
+    axes.plot(
+        *points.T, "o", ms=diameter, mfc="white" if is_inside else "#333", mec="#333", mew=0.7
+    )
+    for name, point in zip(weights.index, points, strict=True):
+        axes.annotate(
+            short(name, 16),
+            point,
+            (0, 0 if is_inside else size),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize=size,
+            path_effects=[withStroke(linewidth=2, foreground="white")],
         )
-    axes.set(xlim=(-1.65, 1.65), ylim=(-1.65, 1.65), aspect="equal")
+    axes.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.2))
     axes.axis("off")
-    return Image(axes.figure, "The network of couplings whose sign is clear", "network")
+    return Image(axes.figure, "The network of couplings whose sign is clear", subject)

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.families.estimates import Estimates, labelled
-from bayes_maxent.likelihoods.networks import Network
+from bayes_maxent.likelihoods.networks import BLANK, Network
 
 _MOST_TRIPLETS = 400
 
@@ -61,11 +61,13 @@ def entropies(network: Network, stack: Array, debias: bool) -> Array:
 def log_pseudo_likelihood(network: Network, states: Array, lams: Array) -> Array:
     """Σ log P(variable | the others), as (states, rows of `lams`)."""
     codes, total = network.encode(states), np.zeros((len(states), len(lams)))
-    places = network.matrix(np.arange(lams.shape[1], dtype=float)).astype(int)
+    padded = np.pad(lams, ((0, 0), (0, 1)))  # the last stands where W has no parameter
     for variable, code in enumerate(network.codes):
         own = network.owners == variable
-        weights = np.tensordot(lams[:, places[np.ix_(own, ~own)]], code[1:] - code[0], (1, 1))
-        eta = np.tensordot(codes[:, ~own], weights, (1, 1))  # (states, draws, levels but the first)
+        others = network.is_coupled & ~own
+        places = network.places[np.ix_(own, others)]
+        weights = np.tensordot(padded[:, places], code[1:] - code[0], (1, 1))
+        eta = np.tensordot(codes[:, others], weights, (1, 1))  # (states, draws, further levels)
         if len(code) == 2:
             signed = eta[:, :, 0] * (1.0 - 2 * states[:, variable, None])
             total -= np.maximum(signed, 0) + np.log(1 + np.exp(-np.abs(signed)))
@@ -75,32 +77,45 @@ def log_pseudo_likelihood(network: Network, states: Array, lams: Array) -> Array
     return total
 
 
+def totals(network: Network, states: Array) -> Array:
+    """Each row's total score, or how many of its variables are off their first label."""
+    if not network.is_ordinal:
+        return (states > 0).sum(axis=1)
+    return network.encode(states.clip(0))[:, network.is_coupled][:, 1:].sum(axis=1).astype(int)
+
+
 def collective_statistics(
-    levels: dict[str, list[str]],
+    model: Network, levels: dict[str, list[str]]
 ) -> tuple[Callable[[Array], Array], pd.DataFrame]:
-    """A function of states, and what each of its values is. Active means off the first label."""
-    network = Network(tuple(np.eye(len(own))[:, 1:] for own in levels.values()))
+    """A function of states, which may have blanks; and what each of its values is."""
+    network = model.indicators()
     units = np.array(
         [name if len(own) == 2 else f"{name}={k}" for name, own in levels.items() for k in own[1:]]
     )
+    if model.is_ordinal:
+        network, units = Network(tuple(code[:, :1] for code in model.codes)), np.array([*levels])
     owners, pairs = network.owners[1:], network.pairs[:, network.pairs[0] > 0] - 1
     triplets = np.sort(np.random.default_rng(0).integers(len(units), size=(50 * _MOST_TRIPLETS, 3)))
     triplets = np.unique(triplets[(np.diff(owners[triplets]) > 0).all(axis=1)], axis=0)
     triplets = np.random.default_rng(0).permutation(triplets)[:_MOST_TRIPLETS].T
+    count = 1 + totals(model, np.array([model.levels]) - 1).item()
 
     def measure(states: Array) -> Array:
-        active = network.encode(states)[:, 1:].T.copy()
-        means = active.mean(axis=1)
-        z = (active - means[:, None]) / np.maximum(active.std(axis=1, keepdims=True), 1e-9)
+        values, known = network.encode(states)[:, 1:].T.copy(), 1.0 * (states != BLANK).T[owners]
+        sizes = known.sum(axis=1, keepdims=True).clip(1)
+        means = (values * known).sum(axis=1, keepdims=True) / sizes
+        z = (values - means) * known
+        z /= np.sqrt((z**2).sum(axis=1, keepdims=True) / sizes) + 1e-9
+        second = (z @ z.T / (known @ known.T).clip(1))[tuple(pairs)]
         third = np.array([(z[a] * z[b]) @ z[c] for a, b, c in triplets.T]) / len(states)
-        activity = np.bincount((states > 0).sum(axis=1), minlength=len(levels) + 1) / len(states)
-        return np.concatenate([means, (z @ z.T)[tuple(pairs)] / len(states), third, activity])
+        activity = np.bincount(totals(model, states), minlength=count) / len(states)
+        return np.concatenate([means[:, 0], second, third, activity])
 
     names: dict[str, Iterable[str]] = {
         "mean": units,
         "pair correlation": map(", ".join, units[pairs].T),
         "triplet correlation": map(", ".join, units[triplets].T),
-        "number active": map(str, range(len(levels) + 1)),
+        "total score" if model.is_ordinal else "number active": map(str, range(count)),
     }
     rows = [(statistic, str(label)) for statistic, labels in names.items() for label in labels]
     return measure, pd.DataFrame(rows, columns=["statistic", "of"])

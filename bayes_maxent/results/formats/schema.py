@@ -49,6 +49,10 @@ class Learned(Frozen):
     levels: dict[str, list[str]] | None = None
     sampled_by: Literal["exact", "pseudo"] | None = None
     estimated_by: Literal["exact", "pseudo"] | None = None
+    scores: dict[str, list[int]] | None = None
+    powers: list[float] | None = None
+    imputed: list[list[int]] | None = None
+    unshrunk: list[list[float]] | None = None
     # Species:
     formula: str | None = None
     feature_classes: list[str] | None = None
