@@ -89,12 +89,19 @@ def sandwich(clusters: Clusters, normal: Approximation, corrects: bool = True) -
     return Sandwich(middle + prior, stretch @ middle @ stretch + unseen + prior, sole)
 
 
-def narrowness(clusters: Clusters, normal: Approximation, parameters: Array) -> tuple[Array, Array]:
-    """For these parameters: the robust error over the model's, and the z-score of its log."""
+def narrowness(
+    clusters: Clusters, normal: Approximation, parameters: Array, are_alike: Array
+) -> tuple[Array, Array]:
+    """For these parameters: the robust error over the model's, and the z-score of its log.
+
+    A last entry has those for the average over any that `are_alike`.
+    """
     centre, axes, prior_root = normal
     directions = (axes[parameters] / np.linalg.norm(axes[parameters], axis=1, keepdims=True)).T
     squares = clusters.scores(centre, axes @ directions) ** 2
-    variance = squares.sum(axis=0) + ((prior_root @ directions) ** 2).sum(axis=0)
+    pooling = np.column_stack([np.eye(len(parameters)), are_alike / max(are_alike.sum(), 1)])
+    squares = squares @ pooling
+    variance = squares.sum(axis=0) + ((prior_root @ directions) ** 2).sum(axis=0) @ pooling
     copies = clusters.copies[:, None]
     error = np.sqrt((copies * (squares / copies - squares.sum(axis=0) / copies.sum()) ** 2).sum(0))
     # Scores of one size make that 0, though a variance from few clusters is still uncertain.

@@ -106,8 +106,8 @@ def edge_evidence(table: pd.DataFrame, prob: float) -> Block:
         images.append(network_charts.matrix(square.loc[order, order], label, is_signed=False))
     reading = (
         f"An edge is present if its probability is at least {DECIDED:.0%}, and absent if it is at "
-        f"most {1 - DECIDED:.0%}. Before the data, each coupling is either 0 or normal; how many "
-        "are not 0, and how large, is learned from all of them."
+        f"most {1 - DECIDED:.0%}. Before the data, each coupling is either 0 or not; how many "
+        "are real, and how large, is learned from all of them."
     )
     shown = readable(table.sort_values("probability", ascending=False, kind="stable"), prob)
     return Block("Which edges are real", " ".join(sentences), reading, images, shown)

@@ -119,14 +119,18 @@ def _needed(family: Family, modes: Modes) -> Adjustment | None:
     if df < max(_FEWEST_DF, _free_parameters(modes)):
         return None
     checked = np.linspace(0, size - 1, min(size, _MOST_CHECKED)).astype(int)
-    ratios, scores = narrowness(sample, normal, checked)
-    if not ((ratios > _MATTERS) & (scores > -ndtri(_FALSE_ALARMS / len(checked)))).any():
+    # A network's couplings are many and alike, so together they can show a smaller excess.
+    is_coupling = np.array([own.term for own in family.parameters])[checked] == "J"
+    ratios, scores = narrowness(sample, normal, checked, is_coupling)
+    is_narrow = (ratios > _MATTERS) & (scores > -ndtri(_FALSE_ALARMS / len(checked)))
+    if not (is_narrow.any() or (ratios[-1] > _MATTERS**0.5 and scores[-1] > -ndtri(_FALSE_ALARMS))):
         return None
     clusters = clusters_in(units, limits.CELLS // (4 * size))
     values, vectors = np.linalg.eigh(sandwich(clusters, normal).corrected)
     covariance = vectors * values.clip(1) @ vectors.T  # never narrower than the model's own
     ratios = _errors(normal.axes, covariance) / np.linalg.norm(normal.axes, axis=1)
-    worst = [family.parameters[j].label for j in np.argsort(-ratios) if ratios[j] > _MATTERS]
+    least = min(_MATTERS, ratios.max())
+    worst = [family.parameters[j].label for j in np.argsort(-ratios) if ratios[j] >= least]
     notice = (
         f"{TOO_NARROW}, so its own intervals are too narrow for "
         f"{listing(worst, 3)}. Quote the robust ones, or add `robust: true` to give that width "

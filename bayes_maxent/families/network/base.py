@@ -2,7 +2,7 @@
 
 import itertools
 from abc import abstractmethod
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,12 +19,14 @@ from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Family, Prepared, refuse_addition
 from bayes_maxent.families.network.pseudo import IMPUTATIONS, USUAL_POWER, Pseudo
 from bayes_maxent.families.network.variables import in_order, read_variables
+from bayes_maxent.inference.default_prior import choose_prior
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.likelihoods.base import Joint, Likelihood, Tempered
 from bayes_maxent.likelihoods.blanks import IncompletePairwise, cost_in_states, sizes_of
 from bayes_maxent.likelihoods.networks import BLANK, Network
 from bayes_maxent.likelihoods.pairwise import ExactPairwise, PseudoPairwise
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
+from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import PairwiseSpec
 
 type Method = Literal["exact", "pseudo"]
@@ -121,11 +123,12 @@ class Networks(Family):
         network, family, start, slopes = self._working_network(), self, None, None
         counts = [masses(rows) for rows in self.samples.values()]
         if self.sampled_by == "pseudo":
+            prior_for = partial(self._default_prior, self._coordinates(network, 1))
             rng, pairs = (
                 np.random.default_rng(0),
                 list(zip(self._sample_states, counts, strict=True)),
             )
-            found = [Pseudo.of(network, states, own, rng) for states, own in pairs]
+            found = [Pseudo.of(network, states, own, prior_for, rng) for states, own in pairs]
             filled = [
                 own.states[s == BLANK].tolist() for own, (s, _) in zip(found, pairs, strict=True)
             ]
@@ -152,7 +155,7 @@ class Networks(Family):
         empty = [self._with_empty_cells(states) for states in family._fitted_states]
         return family, Problem(
             likelihood_by(self.sampled_by),
-            self._coordinates(network),
+            self._coordinates(network, len(counts)),
             np.zeros(len(counts) * network.pairs.shape[1]) if start is None else start,
             exact=None if self.sampled_by == self.estimated_by else likelihood_by("exact"),
             is_likelihood=self.estimated_by == "exact",
@@ -163,8 +166,14 @@ class Networks(Family):
             imputations=slopes,
         )
 
-    def _coordinates(self, network: Network) -> Coordinates:
-        count, width = len(self.samples), len(self.levels) + 1
+    def _default_prior(self, coordinates: Coordinates, likelihood: Likelihood) -> Prior:
+        """As a normal. So every prior is fitted to the same imputations, and can be compared."""
+        problem = Problem(likelihood, coordinates, np.zeros(likelihood.size), has_common_scale=True)
+        prior = choose_prior(problem, PairwiseSpec(), [])
+        return prior.as_normal().with_scales(2**0.5 * prior.scales)
+
+    def _coordinates(self, network: Network, count: int) -> Coordinates:
+        width = len(self.levels) + 1
         is_field = np.tile(network.pairs[0] == 0, count)
         blocks = np.ravel_multi_index(tuple(network.owners[network.pairs] + 1), (width, width))
         binary = "each coupling as a log odds ratio (for binary variables, J in zero-one coding)"

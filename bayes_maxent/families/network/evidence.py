@@ -1,7 +1,8 @@
 """Which couplings are real: a spike-and-slab prior on what the data say of each.
 
-A coupling is 0, or with the probability `inclusion` it is normal with the SD `slab`. That SD is
-of J times its two variables' SDs, which is about their partial correlation.
+A coupling is 0, or with the probability `inclusion` it comes from one of two normals either side
+of 0, whose root mean square is `slab`. That is of J times its two variables' SDs, which is about
+their partial correlation. A slab with its peak at 0 would pass off noise as many tiny edges.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from bayes_maxent.errors import InputError
 
 DECIDED = 0.9  # the probability at which an edge is called present, or absent
 _LOG_ODDS, _SLABS = np.linspace(-6, 6, 37), np.geomspace(0.05, 1, 16)
+_OFFSETS = (0.75, 0.95)  # of the normals, as shares of the slab; the data choose
 _TRIED = (0.1, 0.25, 0.5, 0.75), (0.05, 0.1, 0.2, 0.4)
 
 
@@ -34,25 +36,36 @@ class Evidence:
         if not (self.slab is None or self.slab > 0):
             raise InputError(f"`slab` must be positive, not {self.slab}.")
 
+    def _halves(self, slabs: Array, offsets: Array) -> tuple[Array, Array, Array]:
+        """Below and above 0, for each slab: the log Bayes factor; and the posterior mean and SD."""
+        sizes = slabs[:, None] / self.units
+        centres = np.multiply.outer([-1, 1], sizes * offsets[:, None])
+        totals = sizes**2 * (1 - offsets[:, None] ** 2) + self.errors**2
+        kept, gaps = 1 - self.errors**2 / totals, self.estimates - centres
+        logs = ((self.estimates / self.errors) ** 2 - gaps**2 / totals + np.log1p(-kept)) / 2
+        return logs - np.log(2), centres + kept * gaps, np.sqrt(kept) * self.errors
+
     @cached_property
-    def _grid(self) -> tuple[Array, Array, Array]:
-        """For each prior: its posterior weight; and each edge's probability and slab's share."""
+    def _grid(self) -> tuple[Array, Array, Array, Array]:
+        """Each prior's posterior weight, log-odds of an edge, slab and offset."""
         odds = _LOG_ODDS if self.inclusion is None else logit([self.inclusion])
-        slabs = _SLABS if self.slab is None else np.array([self.slab])
-        ratios = (slabs[:, None] / self.units / self.errors) ** 2
-        kept = ratios / (1 + ratios)
-        logs = (
-            odds[:, None, None]
-            + (kept * (self.estimates / self.errors) ** 2 - np.log1p(ratios)) / 2
-        )
+        slabs, offsets = np.array([*product([self.slab] if self.slab else _SLABS, _OFFSETS)]).T
+        logs = odds[:, None, None] + np.logaddexp(*self._halves(slabs, offsets)[0])
         heights = (np.logaddexp(0, logs) - np.logaddexp(0, odds)[:, None, None]).sum(axis=2)
         weights = softmax(heights + np.log(expit(odds) * expit(-odds))[:, None])
-        size = len(self.estimates)
-        return weights.ravel(), expit(logs).reshape(-1, size), np.tile(kept, (len(odds), 1))
+        is_kept = weights > 1e-7
+        rows, columns = np.nonzero(is_kept)
+        return (
+            weights[is_kept] / weights[is_kept].sum(),
+            odds[rows],
+            slabs[columns],
+            offsets[columns],
+        )
 
     @property
     def probabilities(self) -> Array:
-        return (self._grid[0] @ self._grid[1]).clip(0, 1)
+        weights, odds, *slabs = self._grid
+        return (weights @ expit(odds[:, None] + np.logaddexp(*self._halves(*slabs)[0]))).clip(0, 1)
 
     def table(self) -> pd.DataFrame:
         """The Bayes factor is against the odds that the other edges give."""
@@ -80,10 +93,10 @@ class Evidence:
         """Draws under this prior, at the ranks of `draws`, so that they keep their correlations."""
         weights, *grid = self._grid
         picks = np.random.default_rng(0).choice(len(weights), len(draws), p=weights)
-        p, kept = (own[picks] for own in grid)
+        odds, *slabs = (own[picks] for own in grid)
+        logs, means, sds = self._halves(*slabs)
+        below, _, above = softmax([logs[0], 0 * sds - odds[:, None], logs[1]], axis=0) + 1e-300
         ranks = ndtr((draws - draws.mean(axis=0)) / draws.std(axis=0))
-        mean, sd = kept * self.estimates, np.sqrt(kept) * self.errors
-        below = p * ndtr(-mean / sd)
-        shares = np.where(ranks < below, ranks, ranks - 1 + p) / p.clip(1e-300)
-        is_zero = (ranks >= below) & (ranks <= below + 1 - p)
-        return np.where(is_zero, 0, mean + sd * ndtri(shares.clip(1e-9, 1 - 1e-9)))
+        is_below, is_above = ranks < below, ranks > 1 - above
+        shares = np.where(is_below, ranks / below, 1 - (1 - ranks) / above).clip(1e-9, 1 - 1e-9)
+        return (np.where(is_below, *means) + sds * ndtri(shares)) * (is_below | is_above)

@@ -1,17 +1,16 @@
 """What a pseudo-likelihood needs before it is sampled: its blanks filled in, and its power."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bayes_maxent.arrays import Array, slices
-from bayes_maxent.inference.modes import empirical_bayes
+from bayes_maxent.inference.modes import posterior_mode
 from bayes_maxent.inference.newton import Optimum
-from bayes_maxent.likelihoods.base import Tempered
+from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.likelihoods.networks import BLANK, Network
 from bayes_maxent.likelihoods.pairwise import PseudoPairwise, pseudo_scores
-from bayes_maxent.priors.families import Learned, Normal
 from bayes_maxent.priors.prior import Prior
 
 USUAL_POWER = 0.5  # since each coupling is used twice
@@ -27,7 +26,12 @@ class Pseudo(NamedTuple):
 
     @classmethod
     def of(
-        cls, network: Network, states: Array, counts: Array, rng: np.random.Generator
+        cls,
+        network: Network,
+        states: Array,
+        counts: Array,
+        prior_for: Callable[[Likelihood], Prior],
+        rng: np.random.Generator,
     ) -> "Pseudo":
         is_blank, start = states == BLANK, np.zeros(network.pairs.shape[1])
         slopes = np.zeros((IMPUTATIONS, len(start)))
@@ -36,27 +40,18 @@ class Pseudo(NamedTuple):
         states = states.copy()
         for column, own in zip(states.T, is_blank.T, strict=True):
             column[own] = rng.choice(column[~own], own.sum())
-        pilot = _pilot(network, states, counts, start)
+
+        def likelihood_of(states: Array) -> Likelihood:
+            return Tempered(PseudoPairwise.of(network, states, counts), USUAL_POWER)
+
+        prior = prior_for(likelihood := likelihood_of(states))
+        pilot = posterior_mode(likelihood, prior, start)
         if is_blank.any():
             states = _augmented(network, states, is_blank, counts, pilot, _BURN_IN, rng)[0]
-            pilot = _pilot(network, states, counts, pilot.point)
+            pilot = posterior_mode(likelihood_of(states), prior, pilot.point)
             slopes = _augmented(network, states, is_blank, counts, pilot, IMPUTATIONS, rng)[1]
         power = _power(network, states, counts, pilot) if network.is_ordinal else USUAL_POWER
         return cls(states, power, pilot.point, power * slopes)
-
-
-def _pilot(network: Network, states: Array, counts: Array, start: Array) -> Optimum:
-    """The mode under a learned scale of the couplings, whatever prior the model states."""
-    is_field = network.pairs[0] == 0
-    fields, couplings = np.flatnonzero(is_field), np.flatnonzero(~is_field)
-    zeros, names = np.zeros(len(couplings)), np.where(is_field, "h", "J")
-    parts = (
-        Normal.alike(fields, np.zeros(len(fields)), 10, 0),
-        Learned.on(couplings, zeros, zeros + 1, zeros, zeros),
-    )
-    prior = Prior(parts, None, sparse.eye_array(len(start)), names, "", names)
-    likelihood = Tempered(PseudoPairwise.of(network, states, counts), USUAL_POWER)
-    return empirical_bayes(likelihood, prior, start)[0]
 
 
 def _augmented(
@@ -101,7 +96,7 @@ def _power(network: Network, states: Array, counts: Array, pilot: Optimum) -> fl
         for part in slices(len(states), len(axes))
     )
     ratio = np.mean(seen / (axes * (information @ axes)).sum(axis=0))
-    # Fitting has pulled each variable's residuals in, by its share of the free parameters.
+    # Fitting has pulled each variable's residuals in, by its share of the free parameters (HC3).
     free = USUAL_POWER * (factor * (information @ factor)).sum()
     leverage = min(2 * free / len(network.codes) / counts.sum(), 0.5)
-    return round(float(min((1 - leverage) / ratio, USUAL_POWER)), 3)
+    return round(float(min((1 - leverage) ** 2 / ratio, USUAL_POWER)), 3)
