@@ -124,6 +124,8 @@ def measure(name: str, options: argparse.Namespace) -> pd.DataFrame:
             row["outcome"] = "ok" if disagreement(ours, found) < 1 else "DISAGREES"
         if tool == OURS and name.startswith("presence"):
             hand_over_features(folder)
+        if tool == OURS and name.startswith("ordinal"):
+            np.savetxt(folder / "power.txt", bm.load(folder / f"{OURS}.nc").family.powers)
         if tool == OURS and options.first_run:
             with tempfile.TemporaryDirectory() as empty:
                 row["first run"] = timed(

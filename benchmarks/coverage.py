@@ -84,6 +84,19 @@ def items(design: str, rows: int, blanks: float, seed: int) -> dict[str, float]:
     return figures | {"given about 90%": is_near.mean(), "and real": (is_near & is_real).mean()}
 
 
+def compared(design: str, factor: float, seed: int) -> dict[str, float]:
+    """Groups of 300 and of 1,500. The smaller one's couplings are the other's times `factor`."""
+    frame, truth = questionnaires.two_groups(design, factor, np.random.default_rng(seed))
+    fit = bm.Pairwise(couplings="ordinal", by="group", sampler=SAMPLER).fit(frame)
+    edges, overall = fit.quantity("edge_differences"), fit.quantity("overall_strength").iloc[-1]
+    gaps, gap = (factor - 1) * truth.to_numpy(), (factor - 1) * truth.abs().sum()
+    return {
+        "edges": ((edges["lower"] <= gaps) & (gaps <= edges["upper"])).mean(),
+        "overall strength": overall["lower"] <= gap <= overall["upper"],
+        "its bias in widths": (overall["mean"] - gap) / (overall["upper"] - overall["lower"]),
+    }
+
+
 def presence(presences: int, background: int, variables: int, seed: int) -> dict[str, float]:
     """Relative suitability: the raw output, times the number of background sites."""
     sites, land = species(presences, background, variables, np.random.default_rng(seed))
@@ -247,6 +260,14 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
     elif study == "items":
         for (design, rows), blanks in product(questionnaires.SIZES, [0, 0.1]):
             yield {"design": design, "rows": rows, "blanks": blanks}, 10 if "25" in design else 40
+    elif study == "compared":
+        for design, factor in (
+            ("12 real", 1),
+            ("12 ordinal", 1),
+            ("12 ordinal", 0.6),
+            ("12 ordinal", 0),
+        ):
+            yield {"design": design, "factor": factor}, 100
     elif study == "reweighted":
         for design in reweighting.DESIGNS:
             yield {"design": design}, 200 if "errors" in design else 1000
@@ -278,6 +299,7 @@ STUDIES = {
         reweighted,
         pairwise,
         items,
+        compared,
         presence,
     )
 }

@@ -25,6 +25,8 @@ def build(folder: Path, keys: dict[str, Any]) -> PeerModel:
     builders = {"logistic": _logistic, "choice": _choice, "maxent": _density, "pairwise": _ising}
     if keys["model"] == "presence":
         return _presence(folder)
+    if keys.get("couplings") == "ordinal":
+        return _ordinal(pd.read_csv(folder / "data.csv"), float(np.loadtxt(folder / "power.txt")))
     return builders[keys["model"]](pd.read_csv(folder / "data.csv", engine="pyarrow"))
 
 
@@ -113,6 +115,31 @@ def _ising(frame: pd.DataFrame) -> PeerModel:
         lambda ops, theta: -len(spins) * ops.logsumexp(ops.dot(table, theta), axis=0),
         to_user,
     )
+
+
+def _ordinal(frame: pd.DataFrame, power: float) -> PeerModel:
+    """The pseudo-likelihood of items with the same levels. The peers are handed its power."""
+    x = (frame - frame.min()).to_numpy()
+    size, levels, mean = x.shape[1], np.arange(x.max() + 1), x.mean(axis=0)
+    (first, second), fields = np.triu_indices(size, 1), size * x.max()
+    edges, places = fields + np.arange(len(first)), np.zeros((size, size), int)
+    places[first, second] = places[second, first] = edges
+    to_user = np.eye(fields + len(edges))
+    for own, other in ((first, second), (second, first)):
+        to_user[own[:, None] * x.max() + levels[:-1], edges[:, None]] = -np.outer(
+            mean[other], levels[1:]
+        )
+    counts, centred = (x[..., None] == levels).sum(axis=0).T, x - mean
+    padded = np.eye(len(levels))[:, 1:]
+
+    def log_likelihood(ops: Any, theta: Any) -> Any:
+        thresholds = ops.dot(padded, theta[:fields].reshape((size, -1)).T)
+        rest = ops.dot(centred, theta[places] * (places > 0))
+        logits = thresholds[:, None] + levels[:, None, None] * rest
+        observed = (thresholds * counts).sum() + (x * rest).sum()
+        return power * (observed - ops.logsumexp(logits, axis=0).sum())
+
+    return PeerModel(np.repeat([10, 2.5], [fields, len(edges)]), log_likelihood, to_user)
 
 
 def _presence(folder: Path) -> PeerModel:

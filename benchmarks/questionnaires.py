@@ -1,5 +1,6 @@
 """Questionnaires whose network is known: simulated ones, and samples of a real table."""
 
+from copy import deepcopy
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -28,12 +29,14 @@ SIZES = [
 ]
 
 
-def simulated(items: int, levels: int, rows: int, rng: Rng) -> tuple[pd.DataFrame, pd.Series]:
+def simulated(
+    items: int, levels: int, rows: int, rng: Rng, factor: float = 1
+) -> tuple[pd.DataFrame, pd.Series]:
     """Each item has about three real edges, and four in five of those are positive."""
     names, unit = [f"q{i}" for i in range(items)], 12 / (levels**2 - 1)
     couplings, scores = np.zeros((items, items)), np.arange(1, levels)
     for i, j in combinations(range(items), 2):
-        size = unit * rng.uniform(0.05, 0.3) * rng.choice([-1, 1], p=[0.2, 0.8])
+        size = factor * unit * rng.uniform(0.05, 0.3) * rng.choice([-1, 1], p=[0.2, 0.8])
         couplings[i, j] = couplings[j, i] = size * (rng.random() < min(3 / (items - 1), 0.5))
     truth = {f"J[q{i},q{j}]": couplings[i, j] for i, j in combinations(range(items), 2)}
     for name, total in zip(names, couplings.sum(axis=1), strict=True):
@@ -42,7 +45,9 @@ def simulated(items: int, levels: int, rows: int, rng: Rng) -> tuple[pd.DataFram
         labels = [f"h[{name}={k}]" for k in scores] if levels > 2 else [f"h[{name}]"]
         truth |= dict(zip(labels, thresholds, strict=True))
     model = bm.Pairwise(variables=names, couplings="ordinal", order=list(range(levels)))
-    return model.simulate(truth, rows, seed=rng.integers(2**31)).astype(float), pd.Series(truth)
+    return model.simulate(truth, rows, seed=rng.integers(2**31) + rows).astype(float), pd.Series(
+        truth
+    )
 
 
 @cache
@@ -69,3 +74,15 @@ def case(
     )
     frame = frame.mask(rng.random(frame.shape) < blanks * rates / rates.mean())
     return frame, keys | {"likelihood": likelihood}, truth
+
+
+def two_groups(design: str, factor: float, rng: Rng) -> tuple[pd.DataFrame, pd.Series]:
+    """With the couplings of the first group."""
+    if design in REAL:
+        frame, _, truth = case(design, 1800, 0, rng)
+    else:
+        items, levels, _ = SIMULATED[design]
+        small = simulated(items, levels, 300, deepcopy(rng), factor)[0]
+        large, truth = simulated(items, levels, 1500, rng)
+        frame = pd.concat([large, small])
+    return frame.assign(group=np.repeat(["a", "b"], [1500, 300])), truth.filter(like="J[")

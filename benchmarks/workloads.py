@@ -94,6 +94,13 @@ def ising(variables: int, rows: int, rng: np.random.Generator) -> Case:
     }
 
 
+def questionnaire(items: int, rows: int, rng: np.random.Generator) -> Case:
+    """Drawn from the complete rows of the personality example, since no peer takes blanks."""
+    table = pd.read_csv(Path(__file__).parents[1] / "models" / "data" / "personality.csv")
+    frame = table.iloc[:, :items].dropna().astype(int).sample(rows, replace=True, random_state=rng)
+    return frame, {"model": "pairwise", "couplings": "ordinal", "likelihood": "pseudo"}
+
+
 def species(
     presences: int, background: int, variables: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -149,6 +156,7 @@ USUAL = (
     "ising-14",
     "ising-16",
     "ising-57",
+    "ordinal-25x2800",
     "presence-300x10000x13",
     *("contraception", "verbagg", "ohio", "guimmun", "groups-20000x1000x5", "slopes-5000x200x5"),
 )
@@ -181,6 +189,8 @@ def workload(name: str) -> Workload:
         case "ising", [size]:
             peers = () if 16 < size <= 30 else _WIDE  # their table of states would not fit
             return Workload(partial(ising, size, 2_000 if size <= 30 else 3_000), peers)
+        case "ordinal", [items, rows]:
+            return Workload(partial(questionnaire, items, rows), _WIDE[:2])
         case "presence", [presences, background, variables]:
             return Workload(partial(presence, presences, background, variables), (*_WIDE, "maxnet"))
     raise ValueError(f"Name a workload like one of: {', '.join(USUAL)}")

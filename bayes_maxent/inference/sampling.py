@@ -140,13 +140,15 @@ def until_ok(
             thinning = min(settings.thinning * max(2, round(wanted)), _MOST_THINNING * attempt)
             settings = replace(settings, thinning=thinning)
             continue
-        settings = replace(
-            settings,
-            tune=max(settings.tune, 500),
-            target_accept=max(settings.target_accept, _ACCEPTANCE_LADDER[0]),
-            exact_normal_trajectory=False,
-            maxdepth=12 if found.is_saturated else settings.maxdepth,
-        )
+        # Among a thousand parameters, one R-hat may pass the limit by chance.
+        if found.has_hit_a_wall or min(found.min_ess_bulk, found.min_ess_tail) < 2 * MIN_ESS:
+            settings = replace(
+                settings,
+                tune=max(settings.tune, 500),
+                target_accept=max(settings.target_accept, _ACCEPTANCE_LADDER[0]),
+                exact_normal_trajectory=False,
+                maxdepth=12 if found.is_saturated else settings.maxdepth,
+            )
         if found.divergences:
             higher = (rung for rung in _ACCEPTANCE_LADDER if rung > settings.target_accept)
             settings = replace(settings, target_accept=next(higher, _ACCEPTANCE_LADDER[-1]))

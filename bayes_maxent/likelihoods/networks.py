@@ -104,7 +104,7 @@ class Network:
         change = sparse.csr_array(np.where(np.abs(change) < 1e-14, 0, change))
         both = sparse.kron(change, change, format="csr")
         couplings = tuple(target.pairs[:, target.pairs[0] > 0])
-        fields = sparse.block_diag(folds, "csr") @ both[1 : change.shape[0]]
+        fields = sparse.csr_array(block_diag(*folds)) @ both[1 : change.shape[0]]
         rows = both[np.ravel_multi_index(couplings, (change.shape[0],) * 2)]
         rows = sparse.vstack([fields, rows], "csr")
         places = [

@@ -236,7 +236,8 @@ def replicated(table: pd.DataFrame, prob: float) -> Block:
     held = listing(f"{share:.0%} of {name}s" for name, share in shares.items())
     finding = f"The {prob:.0%} range of replicated data holds {held}."
     reading = (
-        "Means and pair correlations are fitted, so they should match. Triplets and the rows' "
+        "Means and pair correlations are fitted, so they should match; under a pseudo-likelihood, "
+        "only as far as the model is right. Triplets and the rows' "
         "totals are not: if they match too, pairs are enough to describe the data."
     )
     return Block(

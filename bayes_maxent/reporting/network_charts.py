@@ -11,6 +11,8 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.reporting.blocks import Image
 from bayes_maxent.reporting.canvas import BLUE, RED, panel, short
 
+LINES_A_VARIABLE = 3
+
 
 def by_cluster(weights: pd.DataFrame) -> list[str]:
     """The variables, ordered so that strongly linked ones are neighbours."""
@@ -38,7 +40,9 @@ def matrix(values: pd.DataFrame, label: str, is_signed: bool) -> Image:
 def layout(weights: pd.DataFrame) -> Array:
     """Strong couplings pull their variables together; then no two stay closer than their names."""
     sizes = np.abs(weights.to_numpy())
-    sizes = (sizes / sizes.max(initial=1e-12)) ** 1.5 + 0.03 / len(sizes)  # nothing drifts off
+    # Each variable's strongest links count most. A faint pull keeps the rest from drifting off.
+    sizes = (sizes / (sizes.max(axis=0) + 1e-12)) ** 3
+    sizes = sizes + sizes.T + 0.05 / len(sizes)
     places = nx.spring_layout(nx.from_numpy_array(sizes), iterations=300, method="force", seed=0)
     points, room = np.array(list(places.values())), 1.35 / np.sqrt(len(sizes))
     for _ in range(100):
@@ -51,7 +55,9 @@ def layout(weights: pd.DataFrame) -> Array:
 
 def network(weights: pd.DataFrame, points: Array, top: float, subject: str = "network") -> Image:
     """A line is thickest at a coupling of `top`."""
-    first, second = np.nonzero(np.triu(weights.to_numpy()))
+    sizes = np.triu(np.abs(weights.to_numpy()))
+    least = np.sort(sizes, axis=None)[-min(LINES_A_VARIABLE * len(sizes), sizes.size)]
+    first, second = np.nonzero(sizes * (sizes >= least))
     values, count = weights.to_numpy()[first, second], len(weights)
     axes, shares = panel("", "", (5.6, 5.0)), np.abs(values) / top
     lines = LineCollection(

@@ -84,7 +84,8 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
     reading = (
         "A positive coupling (blue) makes two variables agree, all others held fixed; a negative "
         f"one is red. The network draws those whose sign has probability above {_CLEAR:.1%}, "
-        "thicker when stronger."
+        f"thicker when stronger, and at most {network_charts.LINES_A_VARIABLE} lines a variable "
+        "on average."
     )
     images = pictures + matrices
     return Block("Couplings", " ".join(sentences), reading, images, _largest(table, prob, "J"))
@@ -198,7 +199,10 @@ def overall_strength(table: pd.DataFrame, prob: float) -> Block:
         f"{with_interval(row, prob)}."
         for _, row in table[table["against"] != ""].head(3).iterrows()
     ]
-    reading = "The sum of the sizes of all real couplings. Noise inflates it at ML and the MAP."
+    reading = (
+        "The sum of the sizes of all real couplings. A difference judges both groups' edges "
+        "together, so that the smaller group does not seem weaker. Noise inflates ML and the MAP."
+    )
     return Block("Overall strength", " ".join(sentences), reading, table=readable(table, prob))
 
 

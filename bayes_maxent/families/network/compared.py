@@ -18,7 +18,8 @@ from bayes_maxent.families.estimates import POINTS, Estimates, labelled
 from bayes_maxent.families.groups import Whose
 from bayes_maxent.families.network import summaries
 from bayes_maxent.families.network.base import Networks
-from bayes_maxent.families.network.pairwise import Pairwise
+from bayes_maxent.families.network.evidence import strength_gap
+from bayes_maxent.families.network.pairwise import SPARSE_DRAWS, Pairwise
 from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 
 type OfRows = Callable[[Array], Callable[[Array], Array]]
@@ -64,10 +65,9 @@ class Compared(Networks):
             )
 
     def description(self) -> str:
-        text = self._described(
-            f"networks, one for each of {len(self.samples)} groups of {self._by},"
-        )
-        return text[0].upper() + text[1:]
+        text = self._described("networks")
+        groups = f"{len(self.samples)} groups of {self._by}"
+        return f"{text[0].upper()}{text[1:]} Each of {groups} has its own."
 
     def quantities(self) -> list[str]:
         own = ["edge_evidence", "centrality"] * bool(self.unshrunk)
@@ -106,11 +106,16 @@ class Compared(Networks):
 
     def overall_strength(self, estimates: Estimates) -> pd.DataFrame:
         """Each group's Σ |J| over the real edges; then the differences between groups."""
+        each = list(self._each(estimates := estimates.thinned(SPARSE_DRAWS)))
         sums = {
             (group, ""): np.abs(family.sparse_couplings(own)).sum(axis=1)
-            for group, family, own in self._each(estimates)
+            for group, family, own in each
         }
-        sums |= {(b[0], a[0]): sums[b] - sums[a] for a, b in combinations(sums, 2)}
+        for (against, first, a), (group, second, b) in combinations(each, 2):
+            draws = [own.draws[:, self.network.pairs[0] > 0] for own in (a, b)]
+            points = (sums[group, ""] - sums[against, ""])[:POINTS]
+            gaps = strength_gap(first.evidence(), second.evidence(), draws)
+            sums[group, against] = np.append(points, gaps)
         values, (groups, others) = np.array(list(sums.values())), zip(*sums, strict=True)
         table = estimates.summarize(values).assign(p_positive=(values[:, POINTS:] > 0).mean(axis=1))
         return labelled(table, group=groups, against=others)

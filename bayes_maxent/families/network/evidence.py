@@ -62,10 +62,23 @@ class Evidence:
             offsets[columns],
         )
 
+    def _sides(self, odds: Array, logs: Array) -> Array:
+        """The probabilities of lying below 0 and above it."""
+        return softmax([logs[0], logs[1], 0 * logs[0] - odds[:, None]], axis=0)[:2] + 1e-300
+
+    @cached_property
+    def _overall_sides(self) -> Array:
+        weights, odds, *slabs = self._grid
+        return weights @ self._sides(odds, self._halves(*slabs)[0])
+
     @property
     def probabilities(self) -> Array:
-        weights, odds, *slabs = self._grid
-        return (weights @ expit(odds[:, None] + np.logaddexp(*self._halves(*slabs)[0]))).clip(0, 1)
+        return self._overall_sides.sum(axis=0).clip(0, 1)
+
+    @property
+    def signs(self) -> Array:
+        """Each coupling's expected sign."""
+        return self._overall_sides[1] - self._overall_sides[0]
 
     def table(self) -> pd.DataFrame:
         """The Bayes factor is against the odds that the other edges give."""
@@ -95,8 +108,29 @@ class Evidence:
         picks = np.random.default_rng(0).choice(len(weights), len(draws), p=weights)
         odds, *slabs = (own[picks] for own in grid)
         logs, means, sds = self._halves(*slabs)
-        below, _, above = softmax([logs[0], 0 * sds - odds[:, None], logs[1]], axis=0) + 1e-300
-        ranks = ndtr((draws - draws.mean(axis=0)) / draws.std(axis=0))
+        below, above = self._sides(odds, logs)
+        ranks = ndtr(_standardized(draws))
         is_below, is_above = ranks < below, ranks > 1 - above
         shares = np.where(is_below, ranks / below, 1 - (1 - ranks) / above).clip(1e-9, 1 - 1e-9)
         return (np.where(is_below, *means) + sds * ndtri(shares)) * (is_below | is_above)
+
+
+def _standardized(draws: Array) -> Array:
+    return (draws - draws.mean(axis=0)) / draws.std(axis=0)
+
+
+def strength_gap(first: Evidence, second: Evidence, draws: list[Array]) -> Array:
+    """Draws of Σ |J| in the second group less that in the first, from those of their couplings.
+
+    By itself a small group would lose more of its weak edges, and so seem weaker. Both therefore
+    take each edge's sign from their pooled evidence, unless their own is clearly another.
+    """
+    precisions = np.array([first.errors, second.errors]) ** -2
+    estimates = np.average([first.estimates, second.estimates], axis=0, weights=precisions)
+    units = (first.units + second.units) / 2
+    pooled, sums = Evidence(estimates, precisions.sum(axis=0) ** -0.5, units).signs, []
+    for own, drawn in zip((first, second), draws, strict=True):
+        is_apart = (np.abs(own.signs) > DECIDED) & (np.abs(own.signs - pooled) > 0.5)
+        couplings = own.estimates + own.errors * _standardized(drawn)
+        sums.append(couplings @ np.where(is_apart, own.signs, pooled))
+    return sums[1] - sums[0]

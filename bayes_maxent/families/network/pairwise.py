@@ -44,6 +44,7 @@ from bayes_maxent.spec import PairwiseSpec
 
 _MOST_LISTED = 2**16  # states
 _DRAWS_OF_BLANKS = 400
+SPARSE_DRAWS = 2000
 
 
 class Pairwise(Networks):
@@ -272,11 +273,13 @@ class Pairwise(Networks):
         threshold = self.spec.threshold if threshold is None else threshold
         return summaries.edge_table(self.network, self._entries, estimates, threshold)
 
-    def _evidence(self, inclusion: float | None = None, slab: float | None = None) -> Evidence:
+    def evidence(self, inclusion: float | None = None, slab: float | None = None) -> Evidence:
         codes, is_edge = [own[:, 0] for own in self.network.codes], self.network.pairs[0] > 0
         means, squares = (np.array(self._means([own**k for own in codes])) for k in (1, 2))
         sds = np.sqrt((squares - means**2).clip(1e-4))
-        estimates, errors = np.array(self.unshrunk)[:, is_edge]
+        # As in any logistic regression, estimates are too large by about parameters / n.
+        excess = min((len(self.levels) + np.mean(self.network.levels) - 2) / (self.n or 1), 0.3)
+        estimates, errors = (1 - excess) * np.array(self.unshrunk)[:, is_edge]
         return Evidence(estimates, errors, sds[self._ends].prod(axis=0), inclusion, slab)
 
     @cached_property
@@ -289,16 +292,16 @@ class Pairwise(Networks):
     ) -> pd.DataFrame:
         """The probability that each coupling is not 0. The prior is learned, unless stated."""
         first, second = np.array(list(self.levels), object)[self._ends]
-        return labelled(self._evidence(inclusion, slab).table(), first=first, second=second)
+        return labelled(self.evidence(inclusion, slab).table(), first=first, second=second)
 
     def evidence_sensitivity(self, estimates: Estimates) -> pd.DataFrame:
         """How many edges other priors would call present and absent."""
-        return self._evidence().sensitivity()
+        return self.evidence().sensitivity()
 
     def sparse_couplings(self, estimates: Estimates) -> Array:
         """For the rows of the stack. At a draw, an edge that is not real is 0."""
         couplings = estimates.stack[:, self.network.pairs[0] > 0]
-        return np.vstack([couplings[:POINTS], self._evidence().sparse(couplings[POINTS:])])
+        return np.vstack([couplings[:POINTS], self.evidence().sparse(couplings[POINTS:])])
 
     def _centralities(self, estimates: Estimates) -> dict[str, Array]:
         """As (variables, rows of the stack)."""
@@ -310,7 +313,7 @@ class Pairwise(Networks):
 
     def centrality(self, estimates: Estimates) -> pd.DataFrame:
         """Each variable's Σ |J| and Σ J, and the probability that its is the highest."""
-        tables = []
+        tables, estimates = [], estimates.thinned(SPARSE_DRAWS)
         for measure, values in self._centralities(estimates).items():
             is_top = values[:, POINTS:] == values[:, POINTS:].max(axis=0)
             table = estimates.summarize(values).assign(
@@ -323,7 +326,7 @@ class Pairwise(Networks):
         """The probability that the first variable is more central than the second."""
         first, second = np.array(list(self.levels), object)[self._ends]
         tables = []
-        for measure, values in self._centralities(estimates.thinned(2000)).items():
+        for measure, values in self._centralities(estimates.thinned(SPARSE_DRAWS)).items():
             signs = np.sign(np.subtract(*values[self._ends][..., POINTS:]))
             table = pd.DataFrame({"probability": (1 + signs.mean(axis=1)) / 2})
             tables.append(labelled(table, measure=measure, first=first, second=second))
