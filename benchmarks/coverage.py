@@ -267,7 +267,7 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
             ("12 ordinal", 0.6),
             ("12 ordinal", 0),
         ):
-            yield {"design": design, "factor": factor}, 100
+            yield {"design": design, "factor": factor}, 60
     elif study == "reweighted":
         for design in reweighting.DESIGNS:
             yield {"design": design}, 200 if "errors" in design else 1000
