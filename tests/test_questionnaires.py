@@ -205,3 +205,26 @@ def test_the_likelihood_is_chosen_by_its_cost(rng):
     assert ordinal()._prepare(rows).family.sampled_by == "exact"
     table = data("personality").drop(columns="gender").dropna()
     assert bm.Pairwise()._prepare(table).problem.likelihood.size == 7625
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_imputation_holds_with_strong_edges_and_many_blanks(seed):
+    rows = data("personality")[["N1", "N2", "N3", "N4"]].head(400)
+    rows = rows.mask(np.random.default_rng(seed).random(rows.shape) < 0.35)
+    exact, imputed = (
+        ordinal(likelihood=kind, sampler=POINT).fit(rows).summary().filter(like="J[", axis=0)
+        for kind in ("exact", "pseudo")
+    )
+    assert ((imputed["ml"] - exact["ml"]) / exact["ml_se"]).abs().max() < 1.2
+    assert (imputed["ml_se"] / exact["ml_se"]).between(0.7, 1.6).all()
+
+
+def test_what_imputation_cannot_carry_is_refused(items, rng):
+    split = items.assign(N2=items["N2"][:300], N3=items["N3"][300:])
+    with pytest.raises(bm.InputError, match=r"Only 0% of the rows .* both N2 and N3"):
+        ordinal(likelihood="pseudo").fit(split)
+    clustered = with_blanks(items, rng, 0.5).assign(site=np.arange(600) % 40)
+    with pytest.raises(bm.InputError, match="does not know the clusters"):
+        ordinal(likelihood="pseudo", cluster="site").fit(clustered)
+    with pytest.raises(bm.InputError, match=r"`missing: \[9\]`"):
+        ordinal().fit(with_blanks(items, rng).fillna(9))

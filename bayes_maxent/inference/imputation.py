@@ -1,7 +1,7 @@
 """From a fit to one imputation of the blanks to the mixture over all of them.
 
-Another imputation moves the estimate by one Newton step. Each draw gets such a move, so the
-posterior has Rubin's variance: that within an imputation, and that between them.
+Another imputation pulls the estimate with some slope, and so moves it. Each draw gets such a
+move, so the posterior has Rubin's variance: that within an imputation, and that between them.
 """
 
 from dataclasses import replace
@@ -19,13 +19,13 @@ def _moves(normal: Approximation, slopes: Array) -> Array:
 
 
 def pooled_modes(modes: Modes, slopes: Array) -> Modes:
+    """`ml_se` may be a design's, which widens the imputations' share alike."""
     modes = replace(modes, map=modes.map + _moves(modes.normal, slopes).mean(axis=0))
     if not modes.around_ml:
         return modes
     moves = _moves(modes.around_ml, slopes)
-    return replace(
-        modes, ml=modes.ml + moves.mean(axis=0), ml_se=np.hypot(modes.ml_se, moves.std(axis=0))
-    )
+    widening = np.hypot(1, moves.std(axis=0) / np.linalg.norm(modes.around_ml.axes, axis=1))
+    return replace(modes, ml=modes.ml + moves.mean(axis=0), ml_se=modes.ml_se * widening)
 
 
 def pooled_posterior(posterior: Posterior, modes: Modes, slopes: Array, seed: int) -> Posterior:

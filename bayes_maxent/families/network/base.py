@@ -17,7 +17,7 @@ from bayes_maxent.data.study import COUNT, masses
 from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Family, Prepared, refuse_addition
-from bayes_maxent.families.network.pseudo import IMPUTATIONS, USUAL_POWER, Pseudo
+from bayes_maxent.families.network.pseudo import IMPUTATIONS, USUAL_POWER, Pseudo, least_answered
 from bayes_maxent.families.network.variables import in_order, read_variables
 from bayes_maxent.inference.default_prior import choose_prior
 from bayes_maxent.inference.problem import Problem
@@ -33,6 +33,7 @@ type Method = Literal["exact", "pseudo"]
 
 _AFFORDABLE = 300 * limits.EXACT_POSTERIOR_STATES  # states × parameters: 24 binary variables'
 _MOST_GROUPS = 12
+_LEAST_ANSWERED, _MOST_CLUSTERED = 0.15, 0.1  # shares: of rows for a pair; of cells that are blank
 
 
 class Networks(Family):
@@ -57,7 +58,7 @@ class Networks(Family):
         rows, scores = in_order(spec, rows, names) if spec.couplings == "ordinal" else (rows, None)
         levels = {name: list(rows[name].cat.categories) for name in names}
         family = cls._of(spec, rows, levels, scores)
-        family._require_answers()
+        notices += family._checked_answers()
         if family.sampled_by == "pseudo":
             family = family._with_individual_blanks()
         family, problem = family._problem()
@@ -104,10 +105,45 @@ class Networks(Family):
             sampled_by="pseudo", estimated_by="exact" if has_exact_modes else "pseudo"
         )
 
-    def _require_answers(self) -> None:
-        for group, states in zip(self.samples, self._sample_states, strict=True):
-            for name in np.array(list(self.levels))[(states == BLANK).all(axis=0)]:
-                raise InputError(f"Nobody with {self.spec.by} = {group} has answered {name}.")
+    def _checked_answers(self) -> list[str]:
+        """Refuses blanks that imputation cannot carry. Returns notices."""
+        names, notices = np.array(list(self.levels), object), []
+        for (group, rows), states in zip(self.samples.items(), self._sample_states, strict=True):
+            where, is_blank = (
+                f" with {self.spec.by} = {group}" * bool(self.spec.by),
+                states == BLANK,
+            )
+            for name in names[is_blank.all(axis=0)]:
+                raise InputError(f"Nobody{where} has answered {name}.")
+            is_constant = ((states == states.max(axis=0)) | is_blank).all(axis=0)
+            notices += [f"Everyone{where} answers {name} alike" for name in names[is_constant]]
+            if not is_blank.any():
+                continue
+            share, *pair = least_answered(is_blank, masses(rows))
+            both = (
+                f"{share:.0%} of the rows{where} have answers to both {' and '.join(names[pair])}"
+            )
+            if share < _LEAST_ANSWERED and self.sampled_by == "pseudo":
+                raise InputError(
+                    f"Only {both}, too few to impute the rest. Leave one out, or name so few "
+                    "`variables` that the likelihood is exact."
+                )
+            notices += [f"Only {both}"] * bool(share < _LEAST_ANSWERED)
+        if (
+            self.spec.cluster
+            and self.sampled_by == "pseudo"
+            and self._blank_share > _MOST_CLUSTERED
+        ):
+            raise InputError(
+                f"Imputation does not know the clusters, so with {self._blank_share:.0%} of the "
+                "cells blank the intervals would be too narrow. Name so few `variables` that the "
+                "likelihood is exact, or state `incomplete: drop`."
+            )
+        return notices
+
+    @property
+    def _blank_share(self) -> float:
+        return self.blanks / (self.n or 1) / len(self.levels)
 
     def _with_individual_blanks(self) -> Self:
         """Each individual's blanks are imputed by themselves."""
@@ -276,12 +312,14 @@ class Networks(Family):
         if sampled != estimated:
             notices = [f"The posterior uses {sampled}; ML and MAP use {estimated}"]
         elif self.scores and self.powers:
-            notices[0] += f", at the power {listing(f'{own:.2f}' for own in self.powers)}"
+            pairs = zip(self.powers, self.samples, strict=True)
+            powers = (f"{own:.2f}" + f" for {group}" * bool(self.spec.by) for own, group in pairs)
+            notices[0] += f", at the power {listing(powers)}"
         if self.blanks:
             how = f"imputed {IMPUTATIONS} times" if self.imputed else "summed over"
             notices.append(
                 f"Blank answers ({self.blanks:,}, or "
-                f"{self.blanks / (self.n or 1) / len(self.levels):.1%} of the cells) are taken as "
+                f"{self._blank_share:.1%} of the cells) are taken as "
                 f"missing at random, and {how}"
             )
         if self._numbered is not None:

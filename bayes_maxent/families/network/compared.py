@@ -1,10 +1,10 @@
 """A network for each group, and how they differ."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -142,6 +142,9 @@ class Compared(Networks):
 
         inputs = [*self.levels, self._by]
         return replace(each[0], inputs=inputs, read=read, evaluate=evaluate)
+
+    def distributions(self, estimates: Estimates, cuts: Sequence[float], by: list[str]) -> NoReturn:
+        raise InputError("Expectations and quantiles need a fit to one group, without `by`.")
 
     def units(self) -> Units:
         each, codes = [own.units() for own in self._groups.values()], self.rows[self._by].cat.codes

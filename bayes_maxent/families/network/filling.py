@@ -26,4 +26,4 @@ def level_probabilities(network: Network, states: Array, centre: Array, lams: Ar
             listed = network.redrawn(centre, start, rows == BLANK, _SWEEPS, rng)
             energies = network.energies(listed, lams - centre)
         found.append(cells.encode(listed)[:, 1:].T @ softmax(energies, axis=0))
-    return np.array(found)
+    return np.array(found).round(12)

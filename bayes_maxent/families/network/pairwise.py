@@ -276,7 +276,7 @@ class Pairwise(Networks):
     def evidence(self, inclusion: float | None = None, slab: float | None = None) -> Evidence:
         codes, is_edge = [own[:, 0] for own in self.network.codes], self.network.pairs[0] > 0
         means, squares = (np.array(self._means([own**k for own in codes])) for k in (1, 2))
-        sds = np.sqrt((squares - means**2).clip(1e-4))
+        sds = np.sqrt((squares - means**2).clip(0.02))  # a constant item has no evidence
         # As in any logistic regression, estimates are too large by about parameters / n.
         excess = min((len(self.levels) + np.mean(self.network.levels) - 2) / (self.n or 1), 0.3)
         estimates, errors = (1 - excess) * np.array(self.unshrunk)[:, is_edge]

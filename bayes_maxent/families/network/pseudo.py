@@ -7,7 +7,8 @@ import numpy as np
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.inference.modes import posterior_mode
-from bayes_maxent.inference.newton import Optimum
+from bayes_maxent.inference.newton import Optimum, line_search
+from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.likelihoods.base import Likelihood, Tempered
 from bayes_maxent.likelihoods.networks import BLANK, Network
 from bayes_maxent.likelihoods.pairwise import PseudoPairwise, pseudo_scores
@@ -15,7 +16,7 @@ from bayes_maxent.priors.prior import Prior
 
 USUAL_POWER = 0.5  # since each coupling is used twice
 IMPUTATIONS = 100
-_BURN_IN, _SWEEPS = 25, 3
+_BURN_IN, _SWEEPS, _NEAR = (4, 8, 12), 3, 0.05
 
 
 class Pseudo(NamedTuple):
@@ -44,43 +45,68 @@ class Pseudo(NamedTuple):
         def likelihood_of(states: Array) -> Likelihood:
             return Tempered(PseudoPairwise.of(network, states, counts), USUAL_POWER)
 
-        prior = prior_for(likelihood := likelihood_of(states))
-        pilot = posterior_mode(likelihood, prior, start)
+        def settled(states: Array, start: Array) -> tuple[Prior, Optimum]:
+            prior = prior_for(likelihood := likelihood_of(states))
+            return prior, posterior_mode(likelihood, prior, start)
+
+        prior, pilot = settled(states, start)
         if is_blank.any():
-            states = _augmented(network, states, is_blank, counts, pilot, _BURN_IN, rng)[0]
-            pilot = posterior_mode(likelihood_of(states), prior, pilot.point)
-            slopes = _augmented(network, states, is_blank, counts, pilot, IMPUTATIONS, rng)[1]
+            # The fewer rows have answered a pair, the more slowly its coupling moves.
+            steps = int(np.ceil(0.4 / least_answered(is_blank, counts)[0]))
+            chain = _Augmentation(network, is_blank, likelihood_of, rng)
+            for rounds in _BURN_IN:
+                states = chain.run(states, prior, pilot, steps * rounds)[0]
+                pilot = posterior_mode(likelihood_of(states), prior, pilot.point)
+            prior, pilot = settled(states, pilot.point)
+            modes = chain.run(states, prior, pilot, steps * IMPUTATIONS)[1][steps - 1 :: steps]
+            slopes = (modes - pilot.point) @ pilot.root.T @ pilot.root / USUAL_POWER
         power = _power(network, states, counts, pilot) if network.is_ordinal else USUAL_POWER
         return cls(states, power, pilot.point, power * slopes)
 
 
-def _augmented(
-    network: Network,
-    states: Array,
-    is_blank: Array,
-    counts: Array,
-    pilot: Optimum,
-    rounds: int,
-    rng: np.random.Generator,
-) -> tuple[Array, Array]:
-    """Data augmentation: draw the blanks given θ, and θ given them by the normal approximation.
+def least_answered(is_blank: Array, counts: Array) -> tuple[float, int, int]:
+    """The least share of the rows that has both of a pair's answers; and that pair."""
+    shares = (~is_blank.T * counts) @ ~is_blank / counts.sum()
+    first, second = np.triu_indices(len(shares), 1)
+    least = np.argmin(shares[first, second])
+    return shares[first[least], second[least]], first[least], second[least]
 
-    Returns the last states, and how each round's gradient differs from the first's.
-    """
-    rows, factor = is_blank.any(axis=1), pilot.covariance_factor()
 
-    def gradient(own: Array) -> Array:
-        return PseudoPairwise.of(network, own, counts[rows]).value_and_gradient(pilot.point)[1]
+class _Augmentation(NamedTuple):
+    """Draw the blanks given θ, and θ given them by the normal approximation."""
 
-    own = states[rows]
-    first, slopes = gradient(own), np.zeros((rounds + 1, len(factor)))
-    for k in range(rounds):
-        z = USUAL_POWER * slopes[k] @ factor + rng.normal(size=len(factor))
-        own = network.redrawn(pilot.point + factor @ z, own, is_blank[rows], _SWEEPS, rng)
-        slopes[k + 1] = gradient(own) - first
-    states = states.copy()
-    states[rows] = own
-    return states, slopes[1:]
+    network: Network
+    is_blank: Array
+    likelihood_of: Callable[[Array], Likelihood]
+    rng: np.random.Generator
+
+    def run(self, states: Array, prior: Prior, pilot: Optimum, rounds: int) -> tuple[Array, Array]:
+        """The last states, and each round's mode. The curvature stays the pilot's."""
+        rows, factor = self.is_blank.any(axis=1), pilot.covariance_factor()
+        states, modes = states.copy(), [pilot.point]
+        for _ in range(rounds):
+            theta = modes[-1] + factor @ self.rng.normal(size=len(factor))
+            states[rows] = self.network.redrawn(
+                theta, states[rows], self.is_blank[rows], _SWEEPS, self.rng
+            )
+            modes.append(
+                _climbed(LogPosterior(self.likelihood_of(states), prior), modes[-1], factor)
+            )
+        return states, np.array(modes[1:])
+
+
+def _climbed(target: LogPosterior, point: Array, factor: Array) -> Array:
+    """To near the mode. A single step could overshoot it, and the chain would then oscillate."""
+    value, gradient = target.value_and_gradient(point)
+    for _ in range(30):
+        gain = float((z := gradient @ factor) @ z)
+        moved = gain > _NEAR and line_search(
+            target.value_and_gradient, point, value, factor @ z, gain
+        )
+        if not moved:
+            break
+        point, value, gradient = moved
+    return point
 
 
 def _power(network: Network, states: Array, counts: Array, pilot: Optimum) -> float:

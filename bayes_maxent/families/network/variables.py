@@ -13,6 +13,7 @@ from bayes_maxent.spec import PairwiseSpec
 
 _MOST_UNLISTED_NUMBERS = 12
 _MOST_UNLISTED_LABELS = 30
+_CODES = (-9, -8, -7, -2, -1, 7, 8, 9)  # that surveys give to "no answer"
 _ANY = "every answer"
 
 
@@ -28,9 +29,8 @@ def read_variables(spec: PairwiseSpec, reader: Reader) -> tuple[pd.DataFrame, li
         rows[spec.by] = reader.labels(spec.by)
     rows, notices = complete(rows) if spec.incomplete == "drop" else _answered(rows, names)
     if constant := [name for name in names if rows[name].nunique() < 2]:
-        notices.append(
-            f"{listing(constant)} {'was' if len(constant) == 1 else 'were'} left out: constant"
-        )
+        verb = "was" if len(constant) == 1 else "were"
+        notices.append(f"{listing(constant)} {verb} left out: constant or blank")
     if len(varying := [name for name in names if name not in constant]) < 2:
         raise InputError(
             f"A pairwise model needs two variables that vary, among: {listing(names)}."
@@ -70,11 +70,24 @@ def in_order(
     for name in names:
         values = _values(rows[name], name, stated.get(name, []), isinstance(spec.order, dict))
         order = np.argsort(values)
+        if spec.missing is None and not stated.get(name):
+            _refuse_code(name, values[order])
         columns[name] = rows[name].cat.reorder_categories(rows[name].cat.categories[order], True)
         # A level that nobody chose keeps its place on the scale.
         steps = (values[order] - values.min()).astype(int)
         scores[name] = (steps // np.gcd.reduce(steps)).tolist()
     return rows.assign(**columns), scores
+
+
+def _refuse_code(name: str, values: np.ndarray) -> None:
+    """One at an end, beyond a gap in a scale that has no other."""
+    gaps = np.diff(values)
+    for end in (0, -1):
+        if values[end] in _CODES and len(gaps) > 1 and gaps[end] > 1 and (gaps > 1).sum() == 1:
+            raise InputError(
+                f"In {name!r}, {values[end]:g} lies apart from the other levels. If it marks a "
+                f"missing answer, add `missing: [{values[end]:g}]`; if not, `missing: []`."
+            )
 
 
 def _values(column: pd.Series, name: str, order: list[str], is_own: bool) -> np.ndarray:
@@ -91,7 +104,7 @@ def _values(column: pd.Series, name: str, order: list[str], is_own: bool) -> np.
         return np.argsort(np.argsort(numbers)) if (numbers % 1).any() else numbers
     if not (column.cat.ordered or len(labels) == 2):
         raise InputError(
-            f"The labels of {name!r} have no order. List them from low to high, as in "
-            f"`order: [{', '.join(labels)}]`."
+            f"The labels of {name!r} have no order. List them from low to high under `order`. They "
+            f"are {listing(labels, 12)}."
         )
     return np.arange(len(labels))
