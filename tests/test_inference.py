@@ -81,7 +81,7 @@ def test_a_new_data_set_compiles_nothing(wells):
     bm.Logistic("switch ~ 0 + arsenic", sampler=quick).fit(wells.head(37))
     bm.Logistic("species ~ sex", sampler=quick).fit(data("penguins"))
     bm.Choice("chosen ~ cost", group="traveller", sampler=quick).fit(data("travel_mode"))
-    bm.Pairwise(variables=["species", "sex", "year"], sampler=quick).fit(data("penguins"))
+    bm.Pairwise(variables=["species", "sex", "year"], sampler=quick).fit(data("penguins").dropna())
     assert compilations() == before
 
 
