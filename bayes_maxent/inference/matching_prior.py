@@ -120,7 +120,8 @@ def _with_size(prior: Prior, own: Array, precision: Array, tilt: Array, estimate
         variables[own[0]], rest = "size", own[1:]
     parts.append(Normal.alike(rest, np.linalg.solve(axes, origin)[len(own) - len(rest) :], 1, 0))
     variables[rest] = "direction"
-    kinds = dict.fromkeys(type(part) for part in parts if len(part.places))
+    # The normal part stays even if it is empty, so that one coefficient shares the compiled code.
+    kinds = dict.fromkeys(type(part) for part in parts if len(part.places) or part is parts[-1])
     change = np.eye(prior.size)
     change[np.ix_(own, own)] = axes
     return replace(
