@@ -408,3 +408,11 @@ def test_offsets_go_with_new_rows_and_tell_models_apart(wells):
         bm.Logistic("switch ~ distance").fit(wells, posterior=tree)
     with pytest.raises(bm.InputError, match="must return"):
         bm.Logistic("switch ~ distance", prior=lambda: None).fit(wells)
+
+
+@pytest.mark.parametrize("kind", ["pseudo", "blanks"])
+def test_a_networks_potential_holds_its_rows_so_that_other_draws_can_be_refused(kind):
+    model = model_of(kind).to_pymc()
+    names = list(model.coords["variable"])
+    codes = [pd.Categorical(rows()[name]).codes for name in names]
+    np.testing.assert_array_equal(model["x_observed"].get_value(), np.transpose(codes))

@@ -80,5 +80,4 @@ def pseudo_logs(states: Any, network: Network, lam: Any) -> Any:
 
 def potential(name: str, counts: Array, logs: Any) -> None:
     """For what is no distribution of whole rows."""
-    pm.modelcontext(None).add_coord("row", range(len(counts)))
     pm.Potential(name, pm.Data("trials", counts, dims="row") @ pt.concatenate(logs))

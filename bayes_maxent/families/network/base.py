@@ -365,13 +365,17 @@ class Networks(Family):
         return self.replace(unshrunk=[estimates.tolist(), errors.tolist()])
 
     def observe(self, lam: Any, add: Addition | None) -> None:
-        from bayes_maxent.backends import networks
+        from bayes_maxent.backends import networks, observations
 
         refuse_addition(self, add)
+        every = pd.DataFrame(np.vstack(self._fitted_states), columns=list(self.levels))
+        data = observations.observed_rows(every, "int64")[1]
+        ends = np.cumsum([0, *map(len, self._fitted_states)])
         lams, logs = lam.reshape((len(self.samples), -1)), []
         for k, (states, power) in enumerate(zip(self._fitted_states, self._powers, strict=True)):
             if self.sampled_by == "pseudo":
-                logs.append(power * networks.pseudo_logs(states, self.network, lams[k]))
+                own = data[ends[k] : ends[k + 1]]
+                logs.append(power * networks.pseudo_logs(own, self.network, lams[k]))
                 continue
             cells = int(sizes_of(self.network, states).sum()) * len(self.network.owners)
             limits.require(cells, limits.CELLS // 10, "completed cells", "Use the native engine.")
