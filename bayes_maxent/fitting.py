@@ -157,12 +157,10 @@ class Estimated:
         return lams[np.isfinite(likelihood.values(thetas))]
 
 
-def _check_questions(estimated: Estimated) -> None:
-    """Before the wait for the draws."""
-    family, whitened = estimated.family, estimated.modes.whitened
-    if family.spec.questions:
-        lam = whitened.lams(whitened.origin[None])
-        answers(family, Estimates(None, lam[0], lam[:0]), family.spec.questions, own_tables(family))
+def _check_questions(family: Family, lam: Array) -> None:
+    """At one λ, before the wait for the draws."""
+    estimates = Estimates(None, lam, np.empty((0, len(lam))))
+    answers(family, estimates, family.spec.questions, own_tables(family))
 
 
 def _by_resampling(family: Family, notices: list[str]) -> Fit:
@@ -170,8 +168,7 @@ def _by_resampling(family: Family, notices: list[str]) -> Fit:
     sampler, lam, posterior = family.spec.sampler, np.array(family.solution), None
     errors = absent = np.full(len(lam), np.nan)
     if family.spec.questions:
-        nothing = np.empty((0, len(lam)))
-        answers(family, Estimates(lam, None, nothing), family.spec.questions, own_tables(family))
+        _check_questions(family, lam)
     if sampler.method != "none":
         draws = sampler.chains * sampler.draws
         limits.require(draws, limits.CELLS // 2000, "draws", "Ask for fewer draws.")
@@ -199,7 +196,9 @@ def fit(
     estimated, posterior = Estimated.of(prepared.family, prepared.problem, own_prior), None
     sampler, adjusted = prepared.family.spec.sampler, None
     slopes = estimated.problem.imputations
-    _check_questions(estimated)
+    if estimated.family.spec.questions:
+        whitened = estimated.modes.whitened
+        _check_questions(estimated.family, whitened.lams(whitened.origin[None])[0])
     adjustment = adjustment_of(estimated.family, estimated.modes)
     while tree is not None or (estimated.problem.has_posterior and sampler.method != "none"):
         posterior = estimated.sample() if tree is None else estimated.adopt(tree)

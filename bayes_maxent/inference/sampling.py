@@ -136,12 +136,12 @@ def until_ok(
         if found.ok or (stops_at_a_wall and found.has_hit_a_wall):
             break
         if method == "slice":
-            wanted = 2 * MIN_ESS / max(min(found.min_ess_bulk, found.min_ess_tail), 1)
+            wanted = 2 * MIN_ESS / max(found.min_ess, 1)
             thinning = min(settings.thinning * max(2, round(wanted)), _MOST_THINNING * attempt)
             settings = replace(settings, thinning=thinning)
             continue
         # Among a thousand parameters, one R-hat may pass the limit by chance.
-        if found.has_hit_a_wall or min(found.min_ess_bulk, found.min_ess_tail) < 2 * MIN_ESS:
+        if found.has_hit_a_wall or found.min_ess < 2 * MIN_ESS:
             settings = replace(
                 settings,
                 tune=max(settings.tune, 500),

@@ -25,10 +25,12 @@ class Diagnostics(Frozen):
     precision: str = "double"
 
     @property
+    def min_ess(self) -> float:
+        return min(self.min_ess_bulk, self.min_ess_tail)
+
+    @property
     def is_mixed(self) -> bool:
-        return (self.max_r_hat or 1) <= MAX_R_HAT and min(
-            self.min_ess_bulk, self.min_ess_tail
-        ) >= MIN_ESS
+        return (self.max_r_hat or 1) <= MAX_R_HAT and self.min_ess >= MIN_ESS
 
     @property
     def is_saturated(self) -> bool:
@@ -46,7 +48,7 @@ class Diagnostics(Frozen):
         if not self.ok:
             warning = "DO NOT TRUST THE POSTERIOR: sampling failed its checks."
             return " ".join([warning, *self.problems()])
-        ess = f"ESS at least {min(self.min_ess_bulk, self.min_ess_tail):,.0f}"
+        ess = f"ESS at least {self.min_ess:,.0f}"
         if self.method == "importance":
             return f"Importance sampling passed its checks: Pareto k {self.pareto_k:.2f}, {ess}."
         if self.method == "bootstrap":
@@ -65,7 +67,7 @@ class Diagnostics(Frozen):
 
     def problems(self) -> list[str]:
         """Each failed check in plain words, with its mend."""
-        ess, r_hat = min(self.min_ess_bulk, self.min_ess_tail), self.max_r_hat or 1
+        ess, r_hat = self.min_ess, self.max_r_hat or 1
         checks = {
             f"{counted(self.divergences, 'step')} of the sampler diverged, so it may have missed "
             "part of the posterior. Use fewer or lower-degree features, a support closer to the "

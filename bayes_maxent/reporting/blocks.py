@@ -138,3 +138,8 @@ def cells(table: pd.DataFrame, most: int = MOST_ROWS, aligned: bool = False) -> 
             ]
         )
     return rows
+
+
+def clarity(table: pd.DataFrame) -> pd.Series:
+    """How far each estimate lies from 0, in widths of its interval."""
+    return table[best_estimate(table)].abs() / (table["upper"] - table["lower"]).fillna(1)

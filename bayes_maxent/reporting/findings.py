@@ -8,7 +8,14 @@ import pandas as pd
 from bayes_maxent.errors import counted
 from bayes_maxent.reporting import charts, groups, networks, reweighting
 from bayes_maxent.reporting.answers import answers
-from bayes_maxent.reporting.blocks import Block, best_estimate, number, readable, with_interval
+from bayes_maxent.reporting.blocks import (
+    Block,
+    best_estimate,
+    clarity,
+    number,
+    readable,
+    with_interval,
+)
 
 type Presenter = Callable[[pd.DataFrame, float], Block]
 
@@ -18,13 +25,9 @@ _BOTH_EFFECTS = (
 )
 
 
-def _clarity(table: pd.DataFrame) -> pd.Series:
-    return table[best_estimate(table)].abs() / (table["upper"] - table["lower"]).fillna(1)
-
-
 def _strongest(table: pd.DataFrame) -> pd.DataFrame:
     """The rows that are most clearly not zero, if there are too many to draw."""
-    return table.loc[_clarity(table).nlargest(charts.MOST_INTERVALS).index.sort_values()]
+    return table.loc[clarity(table).nlargest(charts.MOST_INTERVALS).index.sort_values()]
 
 
 def distribution(table: pd.DataFrame, prob: float) -> Block:
@@ -204,7 +207,7 @@ def odds_ratios(table: pd.DataFrame, prob: float) -> Block:
     if alone.empty:
         return Block("Odds ratios", reading=reading, table=readable(table, prob))
     logs = np.log(alone.loc[:, "ml":"upper"].clip(1e-300, 1e300))
-    shown, top = alone.loc[_strongest(logs).index], alone.loc[_clarity(logs).idxmax()]
+    shown, top = alone.loc[_strongest(logs).index], alone.loc[clarity(logs).idxmax()]
     finding = (
         f"The clearest {'conditional ' * has_groups}odds ratio is {with_interval(top, prob)}, for "
         f"{top['feature']}."

@@ -12,6 +12,7 @@ from bayes_maxent.reporting.blocks import (
     Block,
     Image,
     best_estimate,
+    clarity,
     number,
     readable,
     with_interval,
@@ -34,14 +35,14 @@ def _is_clear(table: pd.DataFrame) -> pd.Series:
 
 
 def _groups(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    """Each one's rows, after the words that open a sentence about it."""
+    """Each one's rows, after the words that name it at the end of a label."""
     if "group" not in table:
         return [("", table)]
-    return [(f"In group {name}: ", own) for name, own in table.groupby("group", sort=False)]
+    return [(f" group {name}", own) for name, own in table.groupby("group", sort=False)]
 
 
-def _opened(opening: str, sentence: str) -> str:
-    return opening + (sentence if opening else sentence[0].upper() + sentence[1:])
+def _opened(group: str, sentence: str) -> str:
+    return f"In{group}: {sentence}" if group else sentence[0].upper() + sentence[1:]
 
 
 def _largest(table: pd.DataFrame, prob: float, symbol: str) -> pd.DataFrame:
@@ -58,8 +59,8 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
     overall = sum(_square(own, own[best]).fillna(0) for _, own in groups)
     order = network_charts.by_cluster(overall)
     points = network_charts.layout(overall) if has_draws else np.empty(0)
-    for opening, own in groups:
-        top, group = own.loc[own[best].abs().idxmax()], opening.removeprefix("In").rstrip(": ")
+    for group, own in groups:
+        top = own.loc[own[best].abs().idxmax()]
         strongest = (
             f"the strongest coupling joins {top['first']} and {top['second']}: "
             f"{with_interval(top, prob)}."
@@ -72,12 +73,12 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
                 f"of {counted(len(own), 'coupling')}, the sign is clearly positive for "
                 f"{(signs > 0).sum():,} and clearly negative for {(signs < 0).sum():,}."
             )
-            sentences.append(_opened(opening, counts))
+            sentences.append(_opened(group, counts))
             clear = _square(own, own[best].where(_is_clear(own))).fillna(0)
             thickest = table[best].abs().max()
             pictures.append(network_charts.network(clear, points, thickest, f"network{group}"))
-            pictures[-1].figure.axes[0].set_title(opening.rstrip(": "))
-        sentences.append(_opened("" if has_draws else opening, strongest))
+            pictures[-1].figure.axes[0].set_title(f"In{group}" if group else "")
+        sentences.append(_opened("" if has_draws else group, strongest))
     if has_draws and len(groups) == 1:
         widths = _square(table, table["upper"] - table["lower"]).loc[order, order]
         matrices.append(network_charts.matrix(widths, f"width of the {prob:.0%} interval", False))
@@ -93,15 +94,15 @@ def edges(table: pd.DataFrame, prob: float) -> Block:
 
 def edge_evidence(table: pd.DataFrame, prob: float) -> Block:
     sentences, images = [], []
-    for opening, own in _groups(table):
+    for group, own in _groups(table):
         counts = (
             own["edge"].value_counts().reindex(["present", "absent", "undecided"], fill_value=0)
         )
         sorting = listing((f"{count:,} {kind}" for kind, count in counts.items()), last=" and ")
         sentences.append(
-            _opened(opening, f"the evidence calls {sorting.replace(' ', ' edges ', 1)}.")
+            _opened(group, f"the evidence calls {sorting.replace(' ', ' edges ', 1)}.")
         )
-        label = "probability of an edge" + opening.removeprefix("In").rstrip(": ")
+        label = "probability of an edge" + group
         square = _square(own, own["probability"])
         order = network_charts.by_cluster(square.fillna(0))
         images.append(network_charts.matrix(square.loc[order, order], label, is_signed=False))
@@ -142,17 +143,17 @@ def evidence_sensitivity(table: pd.DataFrame, prob: float) -> Block:
 
 def centrality(table: pd.DataFrame, prob: float) -> Block:
     sentences, images = [], []
-    for opening, group in _groups(table):
-        for measure, own in group.groupby("measure", sort=False):
+    for group, rows in _groups(table):
+        for measure, own in rows.groupby("measure", sort=False):
             own = own.sort_values("mean", ascending=False).assign(ml=np.nan, map=np.nan)
-            axis = measure + opening.removeprefix("In").rstrip(": ")
+            axis = measure + group
             images.append(charts.intervals(own, own["variable"], axis))
             top = own.loc[own["p_highest"].idxmax()]
             sentence = (
                 f"the highest {measure} is likeliest to be that of {top['variable']}, with "
                 f"probability {top['p_highest']:.0%}."
             )
-            sentences.append(_opened(opening, sentence))
+            sentences.append(_opened(group, sentence))
     reading = (
         "Strength adds up the sizes of a variable's real couplings, and expected influence its "
         "couplings with their signs. In the table, noise inflates the strength at ML and the MAP."
@@ -172,10 +173,9 @@ def outranking(table: pd.DataFrame, prob: float) -> Block:
 
 
 def edge_differences(table: pd.DataFrame, prob: float) -> Block:
-    best, sentences, images = best_estimate(table), [], []
+    sentences, images = [], []
     for (group, against), own in list(table.groupby(["group", "against"], sort=False))[:3]:
-        clarity = own[best].abs() / (own["upper"] - own["lower"]).fillna(1)
-        shown = own.loc[clarity.nlargest(12).index]
+        shown = own.loc[clarity(own).nlargest(12).index]
         labels = shown["first"] + " with " + shown["second"]
         images.append(
             charts.intervals(shown, labels, f"coupling in {group} less that in {against}")

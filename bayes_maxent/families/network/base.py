@@ -243,16 +243,13 @@ class Networks(Family):
     def _working_network(self) -> Network:
         """Codes that favour no label: any two levels are one unit apart, around the data's mean."""
         contrasts = [-helmert(levels).T for levels in self.network.levels]
-        if self.scores:
-            scores = [code[:, :1] for code in self.network.codes]
-            codes = _ordinal(scores, [own / 2**0.5 for own in contrasts]).codes
-        elif self.spec.prior.autoscale:
-            codes = tuple(own / 2**0.5 for own in contrasts)
-        else:
-            pairs = zip(self.network.codes, contrasts, strict=True)
-            return Network(tuple(own if len(own) == 2 else other for own, other in pairs))
         if not self.spec.prior.autoscale:
-            return self.network
+            pairs = zip(self.network.codes, contrasts, strict=True)
+            free = tuple(own if len(own) == 2 else other for own, other in pairs)
+            return self.network if self.scores else Network(free)
+        codes = tuple(own / 2**0.5 for own in contrasts)
+        if self.scores:
+            codes = _ordinal([code[:, :1] for code in self.network.codes], list(codes)).codes
         means = self._means(codes)
         return Network(tuple(map(np.subtract, codes, means)), bool(self.scores))
 

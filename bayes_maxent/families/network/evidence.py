@@ -5,7 +5,7 @@ of 0, whose root mean square is `slab`. That is of J times its two variables' SD
 their partial correlation. A slab with its peak at 0 would pass off noise as many tiny edges.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -92,9 +92,7 @@ class Evidence:
         """The first row has the prior as it is."""
         rows, own = [], self.table()["edge"]
         for inclusion, slab in [(self.inclusion, self.slab), *product(*_TRIED)]:
-            found = Evidence(self.estimates, self.errors, self.units, inclusion, slab).table()[
-                "edge"
-            ]
+            found = replace(self, inclusion=inclusion, slab=slab).table()["edge"]
             counts = {kind: (found == kind).sum() for kind in ("present", "undecided", "absent")}
             reversed_ = (found != own) & (found != "undecided") & (own != "undecided")
             rows.append(
