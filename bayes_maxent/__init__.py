@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from bayes_maxent.errors import InputError
     from bayes_maxent.reporting.pages import report
     from bayes_maxent.results.comparison import compare
-    from bayes_maxent.results.fit import Fit, FitWarning, load
+    from bayes_maxent.results.fit import Fit, FitWarning
+    from bayes_maxent.results.fits import Fits, load
 
     __version__: str
 
@@ -18,6 +19,7 @@ __all__ = [
     "Choice",
     "Fit",
     "FitWarning",
+    "Fits",
     "InputError",
     "Logistic",
     "Maxent",
@@ -38,7 +40,8 @@ _HOMES = {
     "InputError": "errors",
     "Model": "api",
     "report": "reporting.pages",
-    **dict.fromkeys(["Fit", "FitWarning", "load"], "results.fit"),
+    **dict.fromkeys(["Fit", "FitWarning"], "results.fit"),
+    **dict.fromkeys(["Fits", "load"], "results.fits"),
 }
 
 

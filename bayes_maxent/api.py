@@ -1,8 +1,12 @@
 """A model as users hold it: a spec, where its tables are, and what can be done with both."""
 
 import os
+import shutil
+import tempfile
 import warnings
+import weakref
 from collections.abc import Mapping
+from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
 from inspect import signature
@@ -14,12 +18,13 @@ import pandas as pd
 
 from bayes_maxent import fitting
 from bayes_maxent.arrays import serial_blas
-from bayes_maxent.data.tables import Sources, TableLike, is_frame
+from bayes_maxent.data.sources import Sources
+from bayes_maxent.data.tables import TableLike, is_frame
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families import family_of
 from bayes_maxent.families.base import Addition, Prepared, Standalone
 from bayes_maxent.files import PathLike
-from bayes_maxent.model_file import as_plain, parse_spec, read_spec
+from bayes_maxent.model_file import as_plain, named_files, parse_spec, read_spec
 from bayes_maxent.results import simulation
 from bayes_maxent.results.fit import Fit, FitWarning
 from bayes_maxent.results.questions.answers import with_question_tables
@@ -30,6 +35,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from bayes_maxent.checks.calibration import Calibration
+    from bayes_maxent.each import Each
+    from bayes_maxent.results.fits import Fits
 
 
 class Model:
@@ -80,46 +87,82 @@ class Model:
 
     def files(self) -> list[Path]:
         """The files that the model reads."""
-        return [*self._file, *(self._sources.folder / name for name in self.spec.files())]
+        return [*self._file, *named_files(self.spec, self._sources.folder)]
 
-    def _with(self, data: TableLike | None) -> Sources:
-        return (
-            self._sources
-            if data is None
-            else replace(self._sources, given=self._sources.given | {"data": data})
-        )
-
-    def _prepare(self, data: TableLike | None) -> Prepared:
-        spec = self.spec
+    def _with(self, data: TableLike | None) -> tuple[Spec, Sources]:
+        spec, given = self.spec, self._sources.given
         if data is not None:
             spec = spec.model_copy(update={"data": "(DataFrame)" if is_frame(data) else str(data)})
+            given = given | {"data": data}
+        return spec, Sources(self._sources.folder, given, spec.each, spec.only)
+
+    def _prepare(self, spec: Spec, sources: Sources) -> Prepared:
+        if spec.is_many:
+            raise InputError(f"This needs a single model. Name one {spec.each} under `only`.")
         if not self._own_prior:
-            return family_of(spec).prepare(spec, self._with(data))
+            return family_of(spec).prepare(spec, sources)
         # As under any prior on λ itself, collinear terms stay in.
         stated = spec.model_copy(update={"prior": PriorSpec(family="normal", autoscale=False)})
-        prepared = family_of(spec).prepare(stated, self._with(data))
+        prepared = family_of(spec).prepare(stated, sources)
         return replace(prepared, family=prepared.family.replace(spec=spec))
 
     def _estimated(self, data: TableLike | None) -> fitting.Estimated:
         with serial_blas():
-            prepared = self._prepare(data)
+            prepared = self._prepare(*self._with(data))
             return fitting.Estimated.of(prepared.family, prepared.problem, self._own_prior)
 
-    def fit(self, data: TableLike | None = None, posterior: "xr.DataTree | None" = None) -> Fit:
+    def _read(self, data: TableLike | None) -> list[Path]:
+        given = [Path(data)] if isinstance(data, str | os.PathLike) else []
+        return [path.resolve() for path in self.files() + given]
+
+    def _fitted(self, spec: Spec, sources: Sources, posterior: "xr.DataTree | None" = None) -> Fit:
+        with serial_blas():
+            prepared = self._prepare(spec, sources)
+            family = with_question_tables(prepared.family, sources)
+            return fitting.fit(replace(prepared, family=family), self._own_prior, posterior)
+
+    def in_folder(self, folder: PathLike, data: TableLike | None = None) -> "Each":
+        """The steps of a fit with `each`, which the pipeline runs as jobs of their own."""
+        from bayes_maxent.each import Each
+
+        if Path(folder).is_file() or Path(folder).suffix.lower() == ".nc":
+            raise InputError(f"With `each`, the fits go into a folder, and not {str(folder)!r}.")
+        spec, sources = self._with(data)
+
+        def fit_one(value: str) -> Fit:
+            return self._fitted(spec.of_one(value), replace(sources, only=value))
+
+        return Each(spec, sources, Path(folder), fit_one, self._read(data), not self._own_prior)
+
+    def fit(
+        self,
+        data: TableLike | None = None,
+        posterior: "xr.DataTree | None" = None,
+        folder: PathLike | None = None,
+    ) -> "Fit | Fits":
         """ML, MAP and the posterior. Warns with `FitWarning` if sampling fails its checks.
 
         Args:
             data: A table or its path, unless the model names its own.
             posterior: Your own draws from `to_pymc(data)`, in place of sampling.
+            folder: With `each`, where to keep the fits. Those that are up to date there are not
+                fitted again. By default they last as long as the result does.
         """
-        with serial_blas():
-            prepared = self._prepare(data)
-            family = with_question_tables(prepared.family, self._sources)
-            fit = fitting.fit(replace(prepared, family=family), self._own_prior, posterior)
-        if not fit.ok:
-            warnings.warn(fit.verdict, FitWarning, stacklevel=2)
-        given = [Path(data)] if isinstance(data, str | os.PathLike) else []
-        return replace(fit, inputs=[path.resolve() for path in self.files() + given])
+        fitted: Fit | Fits
+        if self.spec.is_many and posterior is None:
+            place = folder or tempfile.mkdtemp(prefix="bayes-maxent-")
+            with ExitStack() as temporary:
+                if not folder:
+                    temporary.callback(shutil.rmtree, place, ignore_errors=True)
+                fitted = self.in_folder(place, data).fit()
+                weakref.finalize(fitted, temporary.pop_all().close)
+        elif folder:
+            raise InputError("`folder` goes with `each`. Use `save` for a single fit.")
+        else:
+            fitted = replace(self._fitted(*self._with(data), posterior), inputs=self._read(data))
+        if not fitted.ok:
+            warnings.warn(fitted.verdict, FitWarning, stacklevel=2)
+        return fitted
 
     def to_pymc(self, data: TableLike | None = None, add: Addition | None = None) -> "pm.Model":
         """The model as plain PyMC, with λ as `lam` and the linear predictor as `eta`.
@@ -145,7 +188,7 @@ class Model:
         if data is None and not self.spec.data and issubclass(kind, Standalone):
             family = kind.without_data(self.spec, self._sources, names)
         else:
-            family = self._prepare(data).family
+            family = self._prepare(*self._with(data)).family
         rng = np.random.default_rng(seed)
         return simulation.simulate(family, simulation.as_vector(family, lam, rng), n, rng, given)
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from bayes_maxent.results.any_posterior import AnyPosterior
     from bayes_maxent.results.fit import Fit
+    from bayes_maxent.results.fits import Fits
 
 app = typer.Typer(
     help="Maximum-entropy models: the NUTS posterior beside MAP and maximum likelihood.",
@@ -31,6 +32,7 @@ app = typer.Typer(
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.yaml|MODEL.py")]
 FitFile = Annotated[Path, typer.Argument(metavar="FIT.nc")]
+FitOrFolder = Annotated[Path, typer.Argument(metavar="FIT.nc|FOLDER")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 OptionalOutput = Annotated[
     Path | None, typer.Option("--output", "-o", help="Also write a CSV file.")
@@ -51,6 +53,8 @@ def _load_any(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | A
     from bayes_maxent.results import storage
     from bayes_maxent.results.any_posterior import of_tree
 
+    if (path / "fits.json").exists():
+        raise InputError(f"This takes a single fit, such as {path / 'fits' / 'NAME' / 'fit.nc'}.")
     if output:
         check_output(output, [path], suffix)
     return replace(of_tree(storage.read(path), path.name), inputs=[path])
@@ -66,7 +70,19 @@ def _load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
     return fitted
 
 
-def _caveats(fit: "Fit | AnyPosterior") -> None:
+def _load_some(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | Fits":
+    """A fit, or a folder of them."""
+    if not path.is_dir():
+        return _load(path, output, suffix)
+    from bayes_maxent.files import check_output
+    from bayes_maxent.results.fits import Fits
+
+    if output:
+        check_output(output, [path / "fits.json"], suffix)
+    return Fits(path)
+
+
+def _caveats(fit: "Fit | Fits | AnyPosterior") -> None:
     is_doubtful = not fit.ok or bool(getattr(fit, "caveat", ""))
     _say(*[fit.verdict] * is_doubtful, *(f"{remark}." for remark in fit.remarks()))
     warnings.filterwarnings("ignore", message="DO NOT TRUST")
@@ -102,12 +118,21 @@ def _options(
 
 @app.command()
 def fit(model_file: ModelFile, output: Output) -> None:
-    """Fit a model, save it, and print the verdict and the estimates."""
+    """Fit a model, save it, and print the verdict and the estimates.
+
+    With `each`, the output is a folder, which also gets an overview and any maps.
+    """
     from bayes_maxent.api import Model
     from bayes_maxent.files import check_output
     from bayes_maxent.scripts import read_model, sample_pymc
 
     model = read_model(model_file)
+    if isinstance(model, Model) and model.spec.is_many:
+        from bayes_maxent.reporting.pages import publish
+
+        publish(fits := model.in_folder(output).fit(), output)
+        print(fits.text(most_rows=60))
+        return _say(f"Open {output / 'report.html'}")
     check_output(output, model.files() if isinstance(model, Model) else [model_file], ".nc")
     warnings.filterwarnings("ignore", message="DO NOT TRUST")  # the verdict is printed below
     fitted = model.fit() if isinstance(model, Model) else sample_pymc(model, model_file.stem)
@@ -117,7 +142,7 @@ def fit(model_file: ModelFile, output: Output) -> None:
 
 @app.command()
 def summary(
-    fit_file: FitFile,
+    fit_file: FitOrFolder,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     quantity: Annotated[
         str | None, typer.Option(help="Print a derived table, such as odds_ratios.")
@@ -127,14 +152,16 @@ def summary(
 ) -> None:
     """Print ML, MAP and the posterior side by side."""
     from bayes_maxent.data.export import write_csv
+    from bayes_maxent.results.printing import summary_file
 
     if quantity:
-        _caveats(own := _load(fit_file, output))
-        _show(own.quantity(quantity.replace("-", "_"), prob), as_json, output)
-        return
+        _caveats(own := _load_some(fit_file, output))
+        return _show(own.quantity(quantity.replace("-", "_"), prob), as_json, output)
+    if fit_file.is_dir():
+        _caveats(own := _load_some(fit_file, output))
+        return _show(own.summary(prob), as_json, output)
     fitted = _load_any(fit_file, output)
-    table = fitted.summary(prob).assign(sampling_ok=fitted.diagnostics and fitted.ok)
-    table["notices"] = ["; ".join(fitted.remarks()), *[""] * (len(table) - 1)]
+    table = summary_file(fitted, prob)
     if output:
         write_csv(table, output)
     print(json.dumps(fitted.to_dict(prob), indent=1) if as_json else fitted.text(prob))
@@ -142,8 +169,8 @@ def summary(
 
 @app.command()
 def predict(
-    fit_file: FitFile,
-    rows: Annotated[Path, typer.Argument(metavar="ROWS", help="A table, or a folder of layers.")],
+    fit_file: FitOrFolder,
+    rows: Annotated[Path, typer.Argument(metavar="ROWS", help="A table; or layers, for a map.")],
     output: Output,
     prob: Probability = 0.9,
     draws: Annotated[
@@ -162,25 +189,48 @@ def predict(
 ) -> None:
     """Predict new rows, with intervals."""
     from bayes_maxent.data.export import write_csv
-    from bayes_maxent.files import check_output
+    from bayes_maxent.files import RASTER_DRIVERS, check_output
 
-    if layers and rows.is_dir():
+    is_map = rows.is_dir() or rows.suffix.lower() in RASTER_DRIVERS
+    if layers and is_map:
         raise InputError("With --layers, ROWS must be a table of coordinates, not a folder.")
-    check_output(output, [rows])
-    fitted = _load(fit_file, output, ".tif" if rows.is_dir() else ".csv")
+    if not rows.is_dir():
+        check_output(output, [rows])
     stated = {"output": scale, "clamp": clamp, "blanks": blanks}
     options = {key: value for key, value in stated.items() if value is not None}
-    _caveats(fitted)
-    if rows.is_dir():
+    if is_map:
+        _caveats(fitted := _load(fit_file, output, ".tif"))
         bands = fitted.predict_map(rows, output, prob, draws, **options)
         _say(f"Wrote {output}, with the bands {listing(bands)}.")
     else:
-        write_csv(fitted.predict(rows, prob, draws, layers, **options), output)
+        _caveats(some := _load_some(fit_file, output))
+        write_csv(some.predict(rows, prob, draws, layers, **options), output)
+
+
+@app.command("map")
+def map_range(
+    fit_file: FitOrFolder,
+    layers: Annotated[Path, typer.Argument(help="A folder of layers, or a file of bands.")],
+    output: Output,
+    future: Annotated[Path | None, typer.Option(help="Other layers: map the change.")] = None,
+    study_area: Annotated[Path | None, typer.Option(help="GeoJSON, or a raster mask.")] = None,
+    omission: Annotated[
+        float, typer.Option(help="The share of presences that a range may leave out.")
+    ] = 0.1,
+    threshold: Annotated[float | None, typer.Option(help="Or a fixed suitability.")] = None,
+    prob: Probability = 0.9,
+    draws: Annotated[int, typer.Option(min=20)] = 200,
+) -> None:
+    """Map a species' range, or the richness of many, and print the ranges' sizes."""
+    _caveats(fitted := _load_some(fit_file, output, ".tif"))
+    options = {"omission": omission, "threshold": threshold, "prob": prob, "draws": draws}
+    sizes = fitted.map_range(layers, output, future, study_area, **options)
+    print(sizes.to_string(index=False, float_format="{:,.1f}".format))
 
 
 @app.command()
 def ask(
-    fit_file: FitFile,
+    fit_file: FitOrFolder,
     question: Annotated[
         list[str] | None,
         typer.Argument(metavar="[KEY: VALUE]...", help='Such as "contrast: {urban: [no, yes]}".'),
@@ -196,7 +246,7 @@ def ask(
     keys = read_keys("\n".join(question), "The question") if question else {}
     if output and isinstance(keys.get("rows"), str):
         check_output(output, [keys["rows"]])
-    _caveats(fitted := _load(fit_file, output))
+    _caveats(fitted := _load_some(fit_file, output))
     if not (keys or fitted.spec.questions):
         raise InputError('This fit has no questions. Ask one, such as "parameters: a / b".')
     table = fitted.ask(**{"prob": prob} | keys) if keys else fitted.quantity("answers", prob)
@@ -205,7 +255,7 @@ def ask(
 
 @app.command()
 def weights(
-    fit_file: FitFile,
+    fit_file: FitOrFolder,
     output: Output,
     replicates: Annotated[int, typer.Option(min=0, help="Add so many replicate weights.")] = 0,
 ) -> None:
@@ -214,19 +264,21 @@ def weights(
 
     from bayes_maxent.data.export import write_csv
 
-    _caveats(fitted := _load(fit_file, output))
+    _caveats(fitted := _load_some(fit_file, output))
     own = fitted.weights()
     table = pd.DataFrame({"row": range(1, len(own) + 1), "weight": own})
     if replicates:
         names = [f"replicate_{number}" for number in range(1, replicates + 1)]
-        table = table.join(pd.DataFrame(fitted.replicate_weights(replicates), columns=names))
+        table = table.join(
+            pd.DataFrame(_load(fit_file, output).replicate_weights(replicates), columns=names)
+        )
         _say("An estimate's variance is 4 times that of its replicates: Fay's method, rho = 0.5.")
     write_csv(table, output)
 
 
 @app.command()
 def plot(
-    fit_file: FitFile,
+    fit_file: FitOrFolder,
     name: Annotated[str | None, typer.Argument(help="Without one, the names are listed.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help=".pdf, .svg or .png")
@@ -240,7 +292,7 @@ def plot(
         raise InputError(
             "Give a plot's name and a file, as in `odds_ratios -o odds.pdf`; or neither."
         )
-    _caveats(fitted := _load(fit_file, output, ""))
+    _caveats(fitted := _load_some(fit_file, output, ""))
     if name and output:
         figures.write(fitted, name, output, prob)
     else:
@@ -268,11 +320,11 @@ def table(
 
 
 @app.command()
-def report(fit_file: FitFile, output: Output, prob: Probability = 0.9) -> None:
+def report(fit_file: FitOrFolder, output: Output, prob: Probability = 0.9) -> None:
     """Write a fit's report as one HTML page."""
     from bayes_maxent.reporting import pages
 
-    fitted = _load_any(fit_file, output, ".html")
+    fitted = (_load_some if fit_file.is_dir() else _load_any)(fit_file, output, ".html")
     _caveats(fitted)
     pages.report(fitted, output, prob=prob)
 
@@ -399,6 +451,36 @@ def run(context: typer.Context) -> None:
     from bayes_maxent.workflow.project import run_pipeline
 
     run_pipeline(context.args)
+
+
+@app.command(hidden=True)
+def plan(model_file: ModelFile, folder: Path) -> None:
+    """The pipeline's first step for a model with `each`: which fits are due, in which batches."""
+    from bayes_maxent.scripts import read_own_model
+
+    read_own_model(model_file).in_folder(folder).plan()
+
+
+@app.command(hidden=True)
+def batch(model_file: ModelFile, folder: Path, number: int) -> None:
+    from bayes_maxent.manifest import MANIFEST, Manifest
+    from bayes_maxent.scripts import read_own_model
+
+    values = Manifest.read(folder / MANIFEST).batches[number]
+    read_own_model(model_file).in_folder(folder).fit_values(values)
+
+
+@app.command(hidden=True)
+def publish(model_file: ModelFile, source: FitOrFolder) -> None:
+    """Write summary.csv and report.html beside a fit, or into a folder of fits."""
+    from bayes_maxent.reporting import pages
+
+    if source.is_dir():
+        from bayes_maxent.scripts import read_own_model
+
+        pages.publish(read_own_model(model_file).in_folder(source).finish(), source)
+    else:
+        pages.publish(_load_any(source, None), source.parent)
 
 
 @app.command(hidden=True)

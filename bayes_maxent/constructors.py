@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from bayes_maxent.api import Model
 from bayes_maxent.data.tables import TableLike
-from bayes_maxent.files import PathLike
+from bayes_maxent.files import LayerFiles, PathLike
 from bayes_maxent.fitting import OwnPrior
 from bayes_maxent.spec import Solver
 
@@ -28,6 +28,8 @@ class Maxent(Model):
         resolution: The step to which the data were rounded; or one for each variable.
         solver: How the moments are matched.
         data: A table or its path. It may be left to `fit`.
+        each: A column. `fit` then gives one fit for each of its values.
+        only: The one value of `each` to fit.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
         sampling_weights: A column of survey weights, on any scale.
@@ -59,6 +61,8 @@ class Maxent(Model):
         resolution: float | Mapping[str, float] | None = None,
         solver: Solver = "newton",
         data: TableLike | None = None,
+        each: str | None = None,
+        only: str | float | None = None,
         weights: str | None = None,
         counts: bool = False,
         sampling_weights: str | None = None,
@@ -94,6 +98,8 @@ class Reweight(Model):
         treated: Its label for the treated rows, if that is not plain.
         cap: The largest weight, as a multiple of the mean.
         data: A table or its path. It may be left to `fit`.
+        each: A column. `fit` then gives one fit for each of its values.
+        only: The one value of `each` to fit.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
         sampling_weights: A column of base weights, on any scale.
@@ -126,6 +132,8 @@ class Reweight(Model):
         treated: str | float | None = None,
         cap: float | None = None,
         data: TableLike | None = None,
+        each: str | None = None,
+        only: str | float | None = None,
         weights: str | None = None,
         counts: bool = False,
         sampling_weights: str | None = None,
@@ -156,6 +164,8 @@ class Logistic(Model):
         support: As for `Maxent`.
         expectations: The features h for E[h(X) | class].
         data: A table or its path. It may be left to `fit`.
+        each: A column. `fit` then gives one fit for each of its values.
+        only: The one value of `each` to fit.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
         sampling_weights: A column of survey weights, on any scale.
@@ -183,6 +193,8 @@ class Logistic(Model):
         support: Mapping[str, Settings] | TableLike | None = None,
         expectations: str | None = None,
         data: TableLike | None = None,
+        each: str | None = None,
+        only: str | float | None = None,
         weights: str | None = None,
         counts: bool = False,
         sampling_weights: str | None = None,
@@ -212,6 +224,8 @@ class Choice(Model):
         alternatives: With one row a choice: the alternatives, as its columns name them.
         available: A 0/1 column that says which alternatives were on offer.
         data: A table or its path. It may be left to `fit`.
+        each: A column. `fit` then gives one fit for each of its values.
+        only: The one value of `each` to fit.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
         sampling_weights: A column of survey weights, on any scale.
@@ -238,6 +252,8 @@ class Choice(Model):
         alternatives: Labels = (),
         available: str | None = None,
         data: TableLike | None = None,
+        each: str | None = None,
+        only: str | float | None = None,
         weights: str | None = None,
         counts: bool = False,
         sampling_weights: str | None = None,
@@ -263,8 +279,13 @@ class Presence(Model):
 
     Args:
         formula: `presence ~ variables`; with `background` or `layers`, the variables alone.
-        background: The background sites; `data` is then the presences.
-        layers: A raster for each variable; `data` then has coordinates.
+        background: The background sites, or "target-group"; `data` is then the presences.
+        layers: A raster for each variable, their folder, or a file of bands.
+        study_area: A GeoJSON file or a raster mask, to which the layers are cut.
+        thin: "cell" keeps one record a cell; a number keeps records that many km apart.
+        spatial_blocks: How many blocks the records' clustering is measured by; 0 ignores it.
+        maps: With `each` and `layers`, whether to map ranges and richness.
+        futures: By name, the layers of other climates, for maps of change.
         background_size: The cells to draw from the layers.
         coordinates: The x and y columns.
         crs: The coordinates' system, such as EPSG:4326.
@@ -276,6 +297,8 @@ class Presence(Model):
         clamp: Whether predictions clip each variable to its training range.
         validation: Any of `method`, `folds` and `column`.
         data: A table or its path. It may be left to `fit`.
+        each: A column. `fit` then gives one fit for each of its values.
+        only: The one value of `each` to fit.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
         sampling_weights: A column of survey weights, on any scale.
@@ -299,7 +322,12 @@ class Presence(Model):
         formula: str,
         *,
         background: TableLike | None = None,
-        layers: Mapping[str, PathLike] | None = None,
+        layers: LayerFiles | None = None,
+        study_area: PathLike | None = None,
+        thin: Literal["cell"] | float | None = None,
+        spatial_blocks: int = 64,
+        maps: bool = True,
+        futures: Mapping[str, LayerFiles] | None = None,
         background_size: int = 10_000,
         coordinates: Sequence[str] | None = None,
         crs: str | None = None,
@@ -311,6 +339,8 @@ class Presence(Model):
         clamp: bool = True,
         validation: Settings | None = None,
         data: TableLike | None = None,
+        each: str | None = None,
+        only: str | float | None = None,
         weights: str | None = None,
         counts: bool = False,
         sampling_weights: str | None = None,
@@ -344,6 +374,8 @@ class Pairwise(Model):
         incomplete: What becomes of rows with blank answers.
         by: A column whose groups each get a network.
         data: A table or its path. It may be left to `fit`.
+        each: A column. `fit` then gives one fit for each of its values.
+        only: The one value of `each` to fit.
         weights: A column of whole counts.
         counts: Whether counts are really counts, where they look like a mistake.
         sampling_weights: A column of survey weights, on any scale.
@@ -374,6 +406,8 @@ class Pairwise(Model):
         incomplete: Literal["keep", "drop"] = "keep",
         by: str | None = None,
         data: TableLike | None = None,
+        each: str | None = None,
+        only: str | float | None = None,
         weights: str | None = None,
         counts: bool = False,
         sampling_weights: str | None = None,

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from charset_normalizer import from_bytes
 from bayes_maxent.errors import InputError
 
 type PathLike = str | os.PathLike[str]
+# A raster for each variable; or their folder; or one file with a band for each.
+type LayerFiles = Mapping[str, PathLike] | PathLike
 
 _SUFFIXES = (
     *(".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".feather", ".dta", ".json", ".yaml", ".nc"),
@@ -30,6 +32,9 @@ _SUFFIXES = (
     ),
 )
 _FORMATS = {suffix: suffix for suffix in _SUFFIXES} | {".htm": ".html", ".tiff": ".tif"}
+# Formats that hold their own cells. Others, such as VRT, can point at any file or host.
+RASTER_DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid", ".bil": "EHdr"}
+RASTER_DRIVERS |= {".flt": "EHdr", ".grd": "RRASTER", ".rst": "RST", ".sdat": "SAGA"}
 
 
 def existing(path: PathLike) -> Path:
@@ -90,7 +95,26 @@ def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> No
         draft.write_text(text, encoding="utf-8")
 
 
-def sidecars(layer: Path) -> list[Path]:
+def band_of(path: Path) -> tuple[Path, str]:
+    """`climate.tif#12` is a band of that file, by its number or its name."""
+    name, _, band = path.name.rpartition("#")
+    is_band = Path(name).suffix.lower() in RASTER_DRIVERS and not path.exists()
+    return (path.with_name(name), band) if is_band else (path, "")
+
+
+def rasters_in(folder: Path) -> list[Path]:
+    found = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(file for file in found if file.suffix.lower() in RASTER_DRIVERS)
+
+
+def files_at(path: Path) -> list[Path]:
+    """Every file that is read when a model names this path."""
+    files = rasters_in(path) if path.is_dir() else [band_of(path)[0]]
+    rasters = (file for file in files if file.suffix.lower() in RASTER_DRIVERS)
+    return [*files, *(own for file in rasters for own in _sidecars(file))]
+
+
+def _sidecars(layer: Path) -> list[Path]:
     """The files beside a raster that hold its scale, mask, position or cells."""
     names = [f"{layer.name}{suffix}" for suffix in (".aux.xml", ".ovr", ".msk")]
     names += [

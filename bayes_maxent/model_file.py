@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bayes_maxent import limits
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.files import PathLike, decoded, existing, sidecars
+from bayes_maxent.files import PathLike, decoded, existing, files_at
 from bayes_maxent.spec import SPECS, Question, Spec
 
 
@@ -56,14 +56,14 @@ def parse_spec(keys: dict[str, Any], source: str = "The model") -> Spec:
     try:
         return SPECS[name.lower()].model_validate(keys)
     except ValidationError as error:
-        raise InputError(f"{source}: {_explain(error.errors()[0])}") from None
+        raise InputError(f"{source}: {explained(error)}") from None
 
 
 def parse_question(keys: dict[str, Any]) -> Question:
     try:
         return Question.model_validate(keys)
     except ValidationError as error:
-        raise InputError(f"The question: {_explain(error.errors()[0])}") from None
+        raise InputError(f"The question: {explained(error)}") from None
 
 
 def as_plain(value: Any) -> Any:
@@ -77,7 +77,8 @@ def as_plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _explain(error: Any) -> str:
+def explained(invalid: ValidationError) -> str:
+    error = invalid.errors()[0]
     place = ".".join(str(part) for part in error["loc"] if str(part).strip())
     if error["type"] == "missing":
         return f"{place!r} is missing."
@@ -104,7 +105,8 @@ def json_schema() -> dict[str, Any]:
 
 def input_files(path: Path) -> list[Path]:
     """The model file, and every file whose contents reach the fit."""
-    spec = read_spec(path)
-    layers = [path.parent / name for name in (getattr(spec, "layers", None) or {}).values()]
-    named = [path.parent / name for name in spec.files()]
-    return [path, *named, *(file for layer in layers for file in sidecars(layer))]
+    return [path, *named_files(read_spec(path), path.parent)]
+
+
+def named_files(spec: Spec, folder: Path) -> list[Path]:
+    return list(dict.fromkeys(file for name in spec.files() for file in files_at(folder / name)))

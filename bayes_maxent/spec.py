@@ -184,9 +184,11 @@ if TYPE_CHECKING:
     Moments = dict[str, dict[str, float] | float] | str
     Errors = dict[str, float] | str
     Resolution = dict[str, float] | float
+    LayerNames = dict[str, str] | str
 else:
     SupportSpec = _either(Annotated[dict[str, Domain], Field(min_length=1)], str)
     Moments = _either(dict[str, _either(dict[Label, Finite], Finite)], str)
+    LayerNames = _either(dict[Label, str], str)
     Errors = _either(dict[str, Positive], str)
     Resolution = _either(dict[str, Annotated[Finite, Field(ge=0)]], Annotated[Finite, Field(ge=0)])
 
@@ -219,6 +221,9 @@ class Question(Keys):
     rows: str | None = Field(default=None, description="A table to average over.")
     weights: Label | None = Field(default=None, description="Its column of weights.")
     effect: Literal["population-averaged", "conditional", "group-specific"] | None = None
+    between: tuple[Label, Label] | None = Field(
+        default=None, description="Two values of `each`: the second fit against the first."
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -231,7 +236,7 @@ class Question(Keys):
             "expect": ("by", "where"),
             "quantile": ("of", "by", "where"),
         }
-        given = self.model_dump(exclude_defaults=True)
+        given = self.model_dump(exclude_defaults=True, exclude={"between"})
         if len(kinds := [key for key in given if key in options]) != 1:
             raise ValueError(f"a question has exactly one of {', '.join(options)}")
         if stray := [key for key in given if key not in (*kinds, *options[kinds[0]])]:
@@ -259,6 +264,8 @@ class Spec(Keys):
         default=None, description="Where the data come from; shown in the report."
     )
     data: str | None = Field(default=None, description="A table: CSV, xlsx, Parquet or others.")
+    each: Label | None = Field(default=None, description="A column; one fit for each value.")
+    only: Label | None = Field(default=None, description="The one value of `each` to fit.")
     weights: Label | None = Field(default=None, description="A column of counts.")
     counts: bool = Field(
         default=False, description="Counts are really counts, even if they look like a mistake."
@@ -295,6 +302,25 @@ class Spec(Keys):
         Annotated[Wording, BeforeValidator(_as_wording, json_schema_input_type=Wording | str)],
     ] = Field(default={}, description="For each column, its name and unit in reports and tables.")
 
+    @model_validator(mode="after")
+    def _keys_of_each(self) -> Self:
+        if self.only is not None and not self.each:
+            raise ValueError("`only` names a value of the column `each`")
+        if not self.is_many and any(own.between for own in self.questions.values()):
+            raise ValueError("`between` compares two fits, so it needs `each`, without `only`")
+        return self
+
+    @property
+    def is_many(self) -> bool:
+        """Whether it stands for several fits."""
+        return bool(self.each) and self.only is None
+
+    def of_one(self, value: str) -> Self:
+        """The model of one value of `each`."""
+        questions = {name: own for name, own in self.questions.items() if not own.between}
+        title = f"{self.title}: {value}" if self.title else value
+        return self.model_copy(update={"only": value, "questions": questions, "title": title})
+
     @property
     def learns_a_scale(self) -> bool:
         """Whether any stated prior does."""
@@ -304,7 +330,8 @@ class Spec(Keys):
     @property
     def roles(self) -> list[str]:
         """The columns that say how the rows were sampled."""
-        return [*filter(None, [self.weights, self.sampling_weights, self.cluster, self.strata])]
+        names = [self.weights, self.sampling_weights, self.cluster, self.strata, self.each]
+        return [*filter(None, names)]
 
     @property
     def is_adjusted(self) -> bool:
@@ -371,8 +398,10 @@ class MaxentSpec(TargetSpec):
     def _data_or_moments(self) -> Self:
         if self.moments is not None and (self.data or self.weights):
             raise ValueError("give either `data` or `moments`, not both")
-        if self.moments is not None and self.is_adjusted:
-            raise ValueError("`cluster`, `strata`, `sampling_weights` and `robust` need rows")
+        if self.moments is not None and (self.is_adjusted or self.each):
+            raise ValueError(
+                "`cluster`, `strata`, `sampling_weights`, `robust` and `each` need rows"
+            )
         if self.moments is None and self.n:
             raise ValueError("`n` goes with `moments`; with data it is counted")
         if self.moments is not None and self.resolution:
@@ -482,9 +511,22 @@ class PresenceSpec(FormulaSpec):
     )
     normalizer: Literal["sampled", "exact"] = "sampled"
     background: str | None = Field(
-        default=None, description="Background sites; `data` is then presences."
+        default=None, description="A table of background sites, or target-group."
     )
-    layers: dict[str, str] | None = Field(default=None, description="A raster for each variable.")
+    layers: LayerNames | None = Field(
+        default=None, description="A raster for each variable; or a folder, or a file of bands."
+    )
+    study_area: str | None = Field(default=None, description="A GeoJSON file, or a raster mask.")
+    thin: Annotated[Literal["cell"] | Positive, BeforeValidator(_lowered)] | None = Field(
+        default=None, description="Keep one record a cell, or records this many km apart."
+    )
+    spatial_blocks: int = Field(
+        default=64, ge=0, le=10_000, description="To measure clustering by; 0 ignores it."
+    )
+    maps: bool = Field(default=True, description="With `each` and `layers`, whether to map ranges.")
+    futures: dict[Label, LayerNames] = Field(
+        default={}, description="By name, other climates' layers, for maps of change."
+    )
     background_size: int = Field(default=10_000, ge=10, le=1_000_000)
     coordinates: tuple[str, str] | None = Field(default=None, description="The x and y columns.")
     crs: str | None = Field(default=None, description="The coordinates' system, such as EPSG:4326.")
@@ -494,12 +536,36 @@ class PresenceSpec(FormulaSpec):
     pool_species: bool = Field(default=False, description="Fit records of several names as one.")
     validation: ValidationSpec = Field(default_factory=ValidationSpec)
 
+    @model_validator(mode="after")
+    def _keys_of_layers(self) -> Self:
+        if not self.layers and (self.study_area or self.futures):
+            raise ValueError("`study_area` and `futures` go with `layers`")
+        if self.futures and not (self.each and self.maps):
+            raise ValueError("`futures` are mapped with `each`. For one fit, use the `map` command")
+        if self.has_target_group and not self.each:
+            raise ValueError(
+                "a target-group background is the sites of all species, so name their column "
+                "under `each`. To fit just one, add `only`"
+            )
+        return self
+
+    @property
+    def has_target_group(self) -> bool:
+        return _lowered(self.background) in ("target-group", "target group")
+
     @property
     def missing_codes(self) -> list[str]:
         return [*super().missing_codes, "-9999"]  # as Maxent's files write it
 
     def files(self) -> list[str]:
-        return [*super().files(), *(self.layers or {}).values()]
+        tables = [
+            path
+            for path in super().files()
+            if not (self.has_target_group and path == self.background)
+        ]
+        sets = [self.layers, self.study_area, *self.futures.values()]
+        named = (own.values() if isinstance(own, dict) else [own] for own in filter(None, sets))
+        return [*tables, *(path for own in named for path in own)]
 
 
 SPECS: dict[str, type[Spec]] = {

@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from scipy.special import expit, logsumexp
 import bayes_maxent as bm
 from bayes_maxent.arrays import CORES_VARIABLE
 from benchmarks import designs, questionnaires, reweighting
-from benchmarks.workloads import species
+from benchmarks.workloads import species, surveyed_species
 
 MODELS = Path(__file__).parents[1] / "models"
 # Shorter chains than the default: a coverage needs many fits, not precise ones.
@@ -98,13 +99,21 @@ def compared(design: str, factor: float, seed: int) -> dict[str, float]:
 
 
 def presence(presences: int, background: int, variables: int, seed: int) -> dict[str, float]:
-    """Relative suitability: the raw output, times the number of background sites."""
-    sites, land = species(presences, background, variables, np.random.default_rng(seed))
+    return _suitability(*species(presences, background, variables, np.random.default_rng(seed)))
+
+
+def surveyed(surveys: int, records: int, spatial_blocks: int, seed: int) -> dict[str, float]:
+    sites, land = surveyed_species(surveys, records, np.random.default_rng(seed))
+    return _suitability(sites, land, spatial_blocks=spatial_blocks)
+
+
+def _suitability(sites: pd.DataFrame, land: pd.DataFrame, **keys: Any) -> dict[str, float]:
+    """The raw output is relative suitability over the number of background sites."""
+    background = (sites["presence"] == 0).sum()
     truth = np.exp(land["truth"] - logsumexp(land["truth"])) * len(land) / background
-    predicted = (
-        bm.Presence("presence ~ .", sampler=SAMPLER).fit(sites).predict(land[:2000], output="raw")
-    )
-    return {"sites": truth[:2000].between(predicted["lower"], predicted["upper"]).mean()}
+    fit = bm.Presence("presence ~ .", sampler=SAMPLER, **keys).fit(sites)
+    predicted = fit.predict(land.sample(2000, random_state=0), output="raw")
+    return {"sites": truth[predicted.index].between(predicted["lower"], predicted["upper"]).mean()}
 
 
 def _scored(case: designs.Case, **keys: object) -> dict[str, float]:
@@ -242,8 +251,12 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
             settings = {"likelihood": likelihood, "size": size, "kind": kind, "rows": 1000}
             yield settings, 40 if size == 12 else 2
     elif study == "presence":
-        for presences, background, variables in ((50, 1000, 4), (200, 2000, 4), (300, 5000, 8)):
-            yield {"presences": presences, "background": background, "variables": variables}, 12
+        sizes = (10, 1000, 4), (50, 1000, 4), (200, 2000, 4), (300, 5000, 8)
+        for presences, background, variables in sizes:
+            yield {"presences": presences, "background": background, "variables": variables}, 40
+    elif study == "surveyed":
+        for (surveys, records), blocks in product([(100, 1), (100, 3), (30, 10)], [64, 0]):
+            yield {"surveys": surveys, "records": records, "spatial_blocks": blocks}, 40
     elif study == "regression":
         for kind, own in GRID.items():
             for design, rows in ((name, n) for name, sizes in own.items() for n in sizes):
@@ -301,6 +314,7 @@ STUDIES = {
         items,
         compared,
         presence,
+        surveyed,
     )
 }
 

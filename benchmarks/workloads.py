@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import yaml
+from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
+from scipy.stats import zscore
 
 import bayes_maxent as bm
 
@@ -106,13 +108,44 @@ def species(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Sites to fit, and a landscape with its true log suitability as `truth`."""
     land = predictors(200_000, variables, rng, r=0.4)
-    a, b, c, d = land.to_numpy().T[np.arange(4) % variables]
+    truth = _log_suitability(land, rng)
+    found = rng.choice(len(land), presences, p=softmax(truth))
+    return _with_background(land, found, background, rng), land.assign(truth=truth)
+
+
+def _log_suitability(land: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    a, b, c, d = land.to_numpy().T[np.arange(4) % land.shape[1]]
     slopes = rng.normal(0, 0.7, 4)
     truth = slopes[0] * a - rng.uniform(0.2, 0.8) * (b - slopes[1]) ** 2
-    truth += 1.5 * np.tanh(slopes[2] * c) + 0.3 * slopes[3] * np.tanh(a) * d
-    found = land.iloc[rng.choice(len(land), presences, p=softmax(truth))].assign(presence=1)
-    sampled = land.iloc[rng.choice(len(land), background)].assign(presence=0)
-    return pd.concat([found, sampled], ignore_index=True), land.assign(truth=truth)
+    return truth + 1.5 * np.tanh(slopes[2] * c) + 0.3 * slopes[3] * np.tanh(a) * d
+
+
+def _with_background(
+    land: pd.DataFrame, found: np.ndarray, size: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    sampled = land.iloc[rng.choice(len(land), size)].assign(presence=0)
+    return pd.concat([land.iloc[found].assign(presence=1), sampled], ignore_index=True)
+
+
+def landscape(side: int, variables: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Smooth layers on a square, row by row."""
+    fields = (gaussian_filter(rng.normal(size=(side, side)), side / 30) for _ in range(variables))
+    return pd.DataFrame({f"x{k}": zscore(own.ravel()) for k, own in enumerate(fields)})
+
+
+def surveyed_species(
+    surveys: int, records: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """As `species`, but each survey of a square of 6 × 6 cells yields several records."""
+    land = landscape(300, 4, rng)
+    shares = softmax(truth := _log_suitability(land, rng))
+    y, x = np.divmod(np.arange(len(land)), 300)
+    squares, found = x // 6 * 50 + y // 6, []
+    for square in rng.choice(squares, surveys, p=shares):
+        own = np.flatnonzero(squares == square)
+        found += list(rng.choice(own, 1 + rng.poisson(records - 1), p=softmax(truth[own])))
+    land = land.assign(x=x, y=y)
+    return _with_background(land, np.array(found), 3000, rng), land.assign(truth=truth)
 
 
 def presence(presences: int, background: int, variables: int, rng: np.random.Generator) -> Case:

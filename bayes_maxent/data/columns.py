@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -165,7 +166,23 @@ class Reader:
             return values
         return np.where(_as_text(self.table.column(name)) == "", self.blank, values)
 
+    def _as_in(self, whole: Table, name: str, must_be_numbers: bool) -> Any:
+        """A part that lacks "3+" must not turn that column into numbers. None if the whole
+        column cannot be read, since a typo in one part should not stop the others."""
+        key = name, must_be_numbers, self.is_listed(name), name in self.numeric, *self.missing
+        if key not in whole.inferred:
+            whole.inferred[key] = None
+            with suppress(InputError):
+                whole.inferred[key] = replace(self, table=whole)._infer(name, must_be_numbers)
+        if (values := whole.inferred[key]) is None:
+            return None
+        own = values[self.table.places]
+        return own if isinstance(own, np.ndarray) else own.remove_unused_categories()
+
     def _infer(self, name: str, must_be_numbers: bool = False) -> Array | pd.Categorical:
+        whole = self.table.whole
+        if whole and (known := self._as_in(whole, name, must_be_numbers)) is not None:
+            return known
         cells = self._cells(name)
         if not must_be_numbers and (self.is_listed(name) or cells.dtype == "category"):
             return self.labels(name)

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import rasterio
-from rasterio import warp
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.errors import InputError
+
+try:
+    import rasterio
+    from rasterio import warp
+except ImportError:
+    raise InputError(
+        "Layers and distances need rasterio: install bayes-maxent with its `rasters` extra."
+    ) from None
 
 _GEOCENTRIC = "EPSG:4978"
 
@@ -31,11 +37,12 @@ class Locations:
     has_coordinates: Array
     grid: "Grid"
 
-    def faults(self, values: pd.DataFrame) -> dict[str, Array]:
+    def faults(self, values: pd.DataFrame, is_outside: Array) -> dict[str, Array]:
         """Why some points have no `values`, each reason with the points that it applies to."""
         return {
             "the coordinates are missing": ~self.has_coordinates,
             "the point is off the layers": self.cells < 0,
+            "the point is outside the study area": is_outside,
             **{
                 f"the layer {name} has no value there": values[name].isna().to_numpy()
                 for name in values
@@ -49,7 +56,11 @@ class Grid:
     transform: Any
     crs: Any
 
-    def difference(self, other: "Grid") -> str | None:
+    def require_same(self, other: "Grid", theirs: str, ours: str) -> None:
+        if what := self._difference(other):
+            raise InputError(f"{theirs} has another {what} than {ours}. Resample them to one grid.")
+
+    def _difference(self, other: "Grid") -> str | None:
         """A layer that names no coordinate system has that of the others."""
         ends = [(0, 0), self.shape[::-1]]
         if self.crs and other.crs and not self._has_system(other.crs):
@@ -94,24 +105,47 @@ class Grid:
         cells = np.where(is_on, rows * self.shape[1] + columns, -1).astype(np.int64)
         return Locations(cells, has_coordinates, self)
 
+    @property
+    def is_on_earth(self) -> bool:
+        return bool(self.crs and (self.crs.is_geographic or self.crs.is_projected))
+
+    def _areas(self, cells: Array) -> Array:
+        """In km²; NaN outside the projection's domain."""
+        rows, columns = np.divmod(cells, self.shape[1])
+        west, east, north, south = (
+            in_space(np.array(self.transform @ (columns + dx, rows + dy)), self.crs)
+            for dx, dy in ((0.4, 0.5), (0.6, 0.5), (0.5, 0.4), (0.5, 0.6))
+        )
+        return np.linalg.norm(np.cross(east - west, north - south), axis=1) / 0.2**2
+
+    def areas_of_rows(self, rows: slice) -> Array:
+        """Of each cell, in km²; or 1, if the grid is nowhere. Area changes slowly along a row."""
+        numbers, columns = np.arange(rows.start, rows.stop), np.arange(self.shape[1])
+        if not self.is_on_earth:
+            return np.ones(len(numbers) * len(columns))
+        knots = np.unique(np.linspace(0, columns[-1], 33).astype(int))
+        areas = self._areas((numbers[:, None] * len(columns) + knots).ravel())
+        areas = pd.DataFrame(areas.reshape(-1, len(knots))).ffill(axis=1).bfill(axis=1).fillna(0)
+        return np.concatenate([np.interp(columns, knots, own) for own in areas.to_numpy()])
+
     def counts_by_area(self, cells: Array) -> Array:
         """How often each of these cells must count for them to sample the ground evenly.
 
         Toward the poles, a cell of one degree shrinks. The counts are whole, and add up to the
         number of cells.
         """
-        if not (self.crs and (self.crs.is_geographic or self.crs.is_projected)):
+        if not self.is_on_earth:
             return np.ones(len(cells))
-        rows, columns = np.divmod(cells, self.shape[1])
-        west, east, north, south = (
-            _transformed(self.crs, _GEOCENTRIC, *(self.transform @ (columns + dx, rows + dy)))
-            for dx, dy in ((0.4, 0.5), (0.6, 0.5), (0.5, 0.4), (0.5, 0.6))
-        )
-        areas = np.linalg.norm(np.cross(east - west, north - south, axis=0), axis=0)
+        areas = self._areas(cells)
         if not np.isfinite(areas).any() or np.nanmax(areas) < 1.01 * np.nanmin(areas):
             return np.ones(len(cells))
         areas = np.nan_to_num(areas)
         return np.diff(np.rint(np.cumsum(areas / areas.mean())), prepend=0)
+
+
+def in_space(points: Array, crs: Any) -> Array:
+    """From (2, points) to (points, 3), in km from the Earth's centre."""
+    return _transformed(crs, _GEOCENTRIC, *points).T / 1000
 
 
 def _transformed(source: Any, target: Any, x: Array, y: Array) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.numbers import is_coded, likely_code
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import (
     BOOKKEEPING,
     COUNT,
@@ -19,7 +20,7 @@ from bayes_maxent.data.study import (
     weights_of,
     with_bookkeeping,
 )
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.spec import Spec
 

@@ -8,7 +8,7 @@ import os
 import struct
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -51,6 +51,17 @@ class Table:
     frame: pd.DataFrame
     source: str
     separator: str = ""
+    # If it is part of another table: that table, and its rows' positions there.
+    whole: "Table | None" = None
+    places: Any = None
+
+    @cached_property
+    def inferred(self) -> dict[Any, Any]:
+        """Its columns once they are typed, which its parts share."""
+        return {}
+
+    def part(self, places: Any) -> "Table":
+        return replace(self, frame=self.frame.iloc[places], whole=self, places=places)
 
     @cached_property
     def _typed(self) -> list[str]:
@@ -81,25 +92,12 @@ class Table:
         return cells
 
 
-@dataclass(frozen=True)
-class Sources:
-    """Where a model's tables come from: frames by key, or files relative to a folder."""
-
-    folder: Path = Path()
-    given: dict[str, TableLike] = field(default_factory=dict)
-
-    def table(self, key: str, path: str | None, wanted: Sequence[str]) -> Table:
-        if key in self.given:
-            return read_table(self.given[key], wanted)
-        if path is None:
-            raise InputError(f"The model needs `{key}`: name a file, or pass a DataFrame.")
-        return read_table(self.folder / path, wanted)
-
-
 def read_table(source: TableLike, wanted: Sequence[str] = ()) -> Table:
     """Read a table. The `wanted` names tell its header from titles, and so its separator."""
     if isinstance(source, str | os.PathLike):
         table = _read_file(existing(source), wanted)
+    elif isinstance(source, Table):
+        table = source
     elif isinstance(source, pd.DataFrame):
         table = Table(source, "the table")
     elif is_frame(source):

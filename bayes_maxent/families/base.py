@@ -11,8 +11,9 @@ from pydantic import Field
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import individuals
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, masses
-from bayes_maxent.data.tables import Sources, Table, TableLike
+from bayes_maxent.data.tables import Table, TableLike
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.distributions import Distributions
 from bayes_maxent.families.estimates import Estimates, labelled
@@ -26,8 +27,7 @@ from bayes_maxent.spec import Spec
 from bayes_maxent.terms.design import Design
 
 if TYPE_CHECKING:
-    from bayes_maxent.data.geography import Locations
-    from bayes_maxent.data.rasters import Layers
+    from bayes_maxent.data.geography import Grid, Locations
 
 type Draw[T] = Callable[[Array, np.random.Generator], T]  # new data, at one λ
 type Addition = Callable[[pd.DataFrame], Any]  # from the fitted rows to a tensor
@@ -168,6 +168,10 @@ class Family(Frozen, ABC):
         """The quantities that are printed with the summary."""
         return []
 
+    def key_figures(self, estimates: Estimates) -> pd.DataFrame | None:
+        """What an overview of many fits shows of this one, if not its parameters."""
+        return None
+
     @property
     def counted_in(self) -> str:
         """The column of `rows` that counts individuals."""
@@ -232,10 +236,11 @@ class Resampled(Protocol):
 class Mappable(Protocol):
     """A family whose rows are places."""
 
-    def layer_file(self, name: str) -> str:
-        """The file in which the model found this variable's layer, or failing that its name."""
+    @property
+    def layer_files(self) -> dict[str, str]:
+        """Those that the model names, by variable."""
 
-    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, "Locations"]: ...
+    def points(self, rows: TableLike, grid: "Grid") -> tuple[Table, "Locations"]: ...
 
 
 @runtime_checkable

@@ -10,7 +10,8 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import label, match_labels
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.sources import Sources
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.spec import TargetSpec, squeezed
 from bayes_maxent.terms import formulas

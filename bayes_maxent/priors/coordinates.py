@@ -26,6 +26,13 @@ class Parameter(NamedTuple):
         return [self.label, in_class, self.name, self.term, *wider]
 
 
+class Typical(NamedTuple):
+    """What experience says of each coordinate: a mean, and a scale for the learned SD."""
+
+    means: Array
+    scales: Array
+
+
 @dataclass(frozen=True)
 class Coordinates:
     """λ = to_user @ θ. The other arrays have an entry for each coordinate."""
@@ -41,6 +48,7 @@ class Coordinates:
     mixing: Array | None = None  # θ = mixing @ u, where a prior on θ itself would favour a class
     penalties: Array | None = None  # the curve whose wiggle each one is, or ""
     has_scale_by_term: bool = False  # whether each term learns its own
+    typical: Typical | None = None  # for the default prior
     intercept_mean: float = 0.0  # what makes up for an offset
     intercepts_are_nuisance: bool = False
     # Wording for the printed prior.

@@ -95,6 +95,9 @@ def build_prior(
         table.block[slopes] = table.term[slopes] if is_by_term else "all"
         if len(names := dict.fromkeys(table.block[slopes])) > 1:
             words += f", one for each of {', '.join(names)},"
+    if coordinates.typical and not general.is_stated:
+        table.mean[slopes], table.scale[slopes] = (own[slopes] for own in coordinates.typical)
+        words = _by_term(table, slopes, family)
     words += f" on {subject}"
     if family.is_sparse and is_fixed and not general.is_stated:
         words += _joined_by_term(table, coordinates)
@@ -148,6 +151,14 @@ def _placed(
     if coordinates.mixing is not None:
         return to_user @ coordinates.mixing, coordinates.mixing, subject
     return to_user, None, subject
+
+
+def _by_term(table: _Table, where: Array, family: type[Distribution]) -> str:
+    described = {
+        table.term[j]: family.describe(table.mean[j], table.scale[j], table.shape[j])
+        for j in np.flatnonzero(where)
+    }
+    return ", ".join(f"{words} for {term}" for term, words in described.items()) + ","
 
 
 def _joined_by_term(table: _Table, coordinates: Coordinates) -> str:

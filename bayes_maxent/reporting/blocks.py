@@ -16,6 +16,7 @@ class Image:
     alt: str
     subject: str  # tells it from the others of its part
     is_wide: bool = False
+    is_small: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Block:
     table: pd.DataFrame | None = None
     code: str = ""
     is_problem: bool = False
+    wraps: bool = False  # its table holds sentences
 
     @property
     def sentences(self) -> list[str]:
@@ -42,7 +44,7 @@ class Block:
         if self.table is not None and not self.is_table_folded(is_secondary):
             # Long labels would be squeezed into a word a line.
             columns += self.table.iloc[:, 0].astype(str).str.len().max() // 20
-        return len(self.images) > 1 or (columns > 6 and not is_secondary)
+        return self.wraps or len(self.images) > 1 or (columns > 6 and not is_secondary)
 
 
 @dataclass(frozen=True)

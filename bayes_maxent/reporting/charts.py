@@ -60,19 +60,21 @@ def intervals(
     return Image(axes.figure, f"Intervals: {axis}", axis, is_wide=True)
 
 
-def caterpillar(table: pd.DataFrame, grouping: str, effect: str) -> Image:
+def caterpillar(
+    table: pd.DataFrame, grouping: str, effect: str, reference: float | None = 0
+) -> Image:
     """Groups in the table's order. Few are named; of very many, an even sample is drawn."""
     if len(table) <= MOST_INTERVALS:
-        return intervals(
-            table.drop(columns="map"), table["level"], short(f"{effect}, by {grouping}", 50)
-        )
+        shown = table.drop(columns="map") if table["mean"].notna().any() else table
+        return intervals(shown, table["level"], short(f"{effect}, by {grouping}", 50), reference)
     ranks = np.unique(np.linspace(0, len(table) - 1, _MOST_GROUPS).astype(int))
     axes, table = (
         panel(short(f"{grouping}, in order", 40), short(effect, 30), (5.2, 2.8)),
         table.iloc[ranks],
     )
     is_clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy()
-    axes.axhline(0, color=GREY, lw=0.8)
+    if reference is not None:
+        axes.axhline(reference, color=GREY, lw=0.8)
     width = np.clip(150 / len(table), 0.4, 2)
     axes.vlines(
         ranks + 1,

@@ -8,20 +8,27 @@ from matplotlib.figure import Figure
 
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.files import PathLike, replacing
+from bayes_maxent.reporting import fit_report, overview
 from bayes_maxent.reporting.canvas import style
-from bayes_maxent.reporting.fit_report import builders
 from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.fit import Fit
+from bayes_maxent.results.fits import Fits
 
 _FORMATS = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
-_drawn: WeakKeyDictionary[Fit, dict[tuple[str, float], dict[str, Figure]]] = WeakKeyDictionary()
+_drawn: WeakKeyDictionary[Fit | Fits, dict[tuple[str, float], dict[str, Figure]]] = (
+    WeakKeyDictionary()
+)
 
 
-def _of_part(fit: Fit, part: str, prob: float) -> dict[str, Figure]:
+def _builders(fit: Fit | Fits, prob: float) -> dict[str, fit_report.Builder]:
+    return overview.builders(fit) if isinstance(fit, Fits) else fit_report.builders(fit, prob)
+
+
+def _of_part(fit: Fit | Fits, part: str, prob: float) -> dict[str, Figure]:
     """A part with several figures adds each one's subject to its name: response_curves:age."""
     if (part, prob) not in (known := _drawn.setdefault(fit, {})):
         with style():
-            images = [image for block in builders(fit, prob)[part]() for image in block.images]
+            images = [image for block in _builders(fit, prob)[part]() for image in block.images]
         known[part, prob] = {}
         for number, image in enumerate(images, 1):
             name = f"{part}:{image.subject}" if len(images) > 1 else part
@@ -29,15 +36,15 @@ def _of_part(fit: Fit, part: str, prob: float) -> dict[str, Figure]:
     return known[part, prob]
 
 
-def names(fit: Fit) -> list[str]:
-    return [name for part in builders(fit, 0.9) for name in _of_part(fit, part, 0.9)]
+def names(fit: Fit | Fits) -> list[str]:
+    return [name for part in _builders(fit, 0.9) for name in _of_part(fit, part, 0.9)]
 
 
-def figure(fit: Fit, name: str, prob: float) -> Figure:
+def figure(fit: Fit | Fits, name: str, prob: float) -> Figure:
     """A part's own name stands for its first figure."""
     part = name.partition(":")[0].replace("-", "_")
-    figures = _of_part(fit, part, prob) if part in builders(fit, prob) else {}
-    if figures and ":" in name:  # a column's own name finds it too
+    figures = _of_part(fit, part, prob) if part in _builders(fit, prob) else {}
+    if figures and ":" in name and isinstance(fit, Fit):  # a column's own name finds it too
         labelled = f"{part}:{Words(fit.family).variable(name.partition(':')[2])}"
         name = labelled if labelled in figures else name
     name = next(iter(figures), name) if ":" not in name else part + name[len(part) :]
@@ -51,7 +58,7 @@ def figure(fit: Fit, name: str, prob: float) -> Figure:
     return copy
 
 
-def write(fit: Fit, name: str, path: PathLike, prob: float) -> None:
+def write(fit: Fit | Fits, name: str, path: PathLike, prob: float) -> None:
     if (suffix := Path(path).suffix.lower()) not in _FORMATS:
         raise InputError(f"A plot is written as .pdf, .svg or .png, not as {Path(path).name!r}.")
     drawn = figure(fit, name, prob)

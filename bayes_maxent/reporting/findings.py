@@ -231,9 +231,15 @@ def response_curves(table: pd.DataFrame, prob: float) -> Block:
         }
         y = own["response"].iloc[0] if len(series) == 1 else "probability"
         images.append(charts.curves(series, variable, y, own["kind"].iloc[0] == "curve", top))
+    course = (
+        "The prediction along one variable, with the others at their median or commonest value."
+    )
+    if table["response"].iloc[0].startswith("suitability"):
+        course = (
+            "The mean suitability of the sites near each value, as the other variables are there."
+        )
     reading = (
-        "The prediction along one variable, with the others at their median or commonest value. "
-        f"Bands are {prob:.0%} intervals; a wide one means few data there."
+        f"{course} Bands are {prob:.0%} intervals; a wide one means few data there."
     ) + " The curves are conditional: those of a typical group." * ("effect" in table)
     return Block("Response curves", reading=reading, images=images)
 
@@ -308,7 +314,7 @@ def validation(table: pd.DataFrame, prob: float) -> Block:
     )
     reading = (
         "AUC is 0.5 by chance, and the Boyce index 0. Omission is the share of held-out "
-        "presences below the lowest tenth of the training ones, so about 10% is ideal. A site "
+        "presences outside the range that should hold nine in ten, so about 10% is ideal. A site "
         "with a label that its training fold lacks is unpredictable, and not scored."
     )
     return Block(

@@ -1,5 +1,6 @@
 """The page that lists every model of a project, and compares those that can be compared."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +8,15 @@ from html import unescape
 from pathlib import Path
 
 from bayes_maxent.errors import InputError, counted, listing
+from bayes_maxent.manifest import FIT, MANIFEST
 from bayes_maxent.reporting.blocks import Block, Section
 from bayes_maxent.reporting.html import write_page
 from bayes_maxent.reporting.method import cautions
 from bayes_maxent.results import storage
-from bayes_maxent.results.any_posterior import of_tree
+from bayes_maxent.results.any_posterior import AnyPosterior, of_tree
 from bayes_maxent.results.comparison import compare, conclusion, obstacle
 from bayes_maxent.results.fit import Fit
+from bayes_maxent.results.fits import Fits
 
 
 @dataclass(frozen=True)
@@ -34,40 +37,11 @@ def write_index(names: list[str], path: Path) -> None:
     for name in names:
         folder = path.parent / name
         try:
-            fit = of_tree(storage.read(folder / "fit.nc"))
+            fit = _result_in(folder)
         except InputError:
             entries.append(Entry(name, "failed", "Could not be fitted", _error(folder / "fit.log")))
             continue
-        links = [
-            file
-            for file in ("report.html", "summary.csv", "calibration.html")
-            if (folder / file).exists()
-        ]
-        finding, picture = _first_screen(folder / "report.html")
-        title = (fit.spec.title or "") if isinstance(fit, Fit) else fit.title
-        text = [f"{remark}." for remark in cautions(fit)] if isinstance(fit, Fit) else []
-        status, label = ("passed", "Passed") if fit.diagnostics else ("neutral", "No posterior")
-        if isinstance(fit, Fit) and fit.caveat:
-            status, label = (
-                "neutral",
-                "Poor overlap" if fit.robust is fit else "Quote the robust intervals",
-            )
-        if not fit.ok:
-            status, label, text = "failed", "Failed its checks", [fit.verdict, *text]
-        if "report.html" not in links:
-            status, label, text = "failed", "No report", [*text, _error(folder / "report.log")]
-        entries.append(
-            Entry(
-                name,
-                status,
-                label,
-                finding or fit.description(),
-                title * (title != name),
-                text,
-                links,
-                picture,
-            )
-        )
+        entries.append(_entry(fit, folder))
         if isinstance(fit, Fit) and fit.diagnostics and fit.family.has_observations:
             fits[name] = fit
     failed = [entry.name for entry in entries if entry.status == "failed"]
@@ -84,6 +58,45 @@ def write_index(names: list[str], path: Path) -> None:
         "sections": [Section("Comparisons", comparisons)] if comparisons else [],
     }
     write_page(contents, path)
+
+
+def _result_in(folder: Path) -> Fit | Fits | AnyPosterior:
+    """The newer, if the model has gained or lost its `each`."""
+    found = [path for path in (folder / FIT, folder / MANIFEST) if path.exists()]
+    if found and max(found, key=os.path.getmtime).name == MANIFEST:
+        return Fits(folder)
+    return of_tree(storage.read(folder / FIT))
+
+
+def _verdict(fit: Fit | Fits | AnyPosterior) -> tuple[str, str, list[str]]:
+    """Its status, label and remarks."""
+    if isinstance(fit, Fits):
+        passed = sum(own.status == "passed" for own in fit.outcomes.values())
+        label = f"{passed:,} of {len(fit.outcomes):,} passed"
+        return ("passed", label, []) if fit.ok else ("caution", label, [fit.verdict])
+    remarks = [f"{remark}." for remark in cautions(fit)] if isinstance(fit, Fit) else []
+    if not fit.ok:
+        return "failed", "Failed its checks", [fit.verdict, *remarks]
+    if isinstance(fit, Fit) and fit.caveat:
+        label = "Poor overlap" if fit.robust is fit else "Quote the robust intervals"
+        return "neutral", label, remarks
+    return (
+        ("passed", "Passed", remarks) if fit.diagnostics else ("neutral", "No posterior", remarks)
+    )
+
+
+def _entry(fit: Fit | Fits | AnyPosterior, folder: Path) -> Entry:
+    files = "report.html", "summary.csv", "calibration.html"
+    links = [file for file in files if (folder / file).exists()]
+    finding, picture = _first_screen(folder / "report.html")
+    title = fit.title if isinstance(fit, AnyPosterior) else fit.spec.title or ""
+    status, label, remarks = _verdict(fit)
+    if "report.html" not in links:
+        status, label, remarks = "failed", "No report", [*remarks, _error(folder / "report.log")]
+    title *= title != folder.name
+    return Entry(
+        folder.name, status, label, finding or fit.description(), title, remarks, links, picture
+    )
 
 
 def _first_screen(report: Path) -> tuple[str, str]:

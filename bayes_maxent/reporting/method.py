@@ -15,12 +15,9 @@ _APART = 0.5  # posterior SDs
 
 
 def cautions(fit: Fit) -> list[str]:
-    """The remarks that could change a decision.
-
-    Nobody reads the coefficients of a species model, so it does not matter if ML has none.
-    """
-    notices = [notice for notice in fit.notices if not is_of_method(notice)]
-    return [_without_ml(fit)] * (not fit.ml.exists and fit.spec.model != "presence") + notices
+    """With the parameters in words."""
+    own = fit.cautions()
+    return own if fit.ml.exists or own[:1] != fit.remarks()[:1] else [_without_ml(fit), *own[1:]]
 
 
 def _without_ml(fit: Fit) -> str:

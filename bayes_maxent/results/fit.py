@@ -22,7 +22,7 @@ from bayes_maxent.errors import InputError, listing, require_options, suggestion
 from bayes_maxent.families.base import Family, Resampled, Units
 from bayes_maxent.families.estimates import Estimates, interval, thinned
 from bayes_maxent.families.predictors import Predictor
-from bayes_maxent.files import PathLike
+from bayes_maxent.files import LayerFiles, PathLike
 from bayes_maxent.inference.draws import COMPONENTS, EFFECTS
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.model_file import as_plain, parse_question
@@ -30,7 +30,6 @@ from bayes_maxent.results import printing, simulation, storage
 from bayes_maxent.results.assembly import ROBUST, UNADJUSTED
 from bayes_maxent.results.individuals import individual_groups, log_likelihood_group
 from bayes_maxent.results.prediction import (
-    LayerFiles,
     features_of,
     predict_draws,
     predict_layers,
@@ -43,6 +42,7 @@ from bayes_maxent.results.record import (
     TOO_NARROW,
     MaximumLikelihood,
     Record,
+    is_of_method,
 )
 from bayes_maxent.spec import Question, Spec
 
@@ -161,6 +161,14 @@ class Fit:
         if self.ml.exists:
             return self.notices
         return [self.family.without_ml(listing(self.ml.diverging)), *self.notices]
+
+    def cautions(self) -> list[str]:
+        """The remarks that could change a decision.
+
+        Nobody reads the coefficients of a species model, so it does not matter if ML has none.
+        """
+        remarks = self.notices if self.spec.model == "presence" else self.remarks()
+        return [remark for remark in remarks if not is_of_method(remark)]
 
     def _listed(self, group: str) -> Array:
         """λ, then any variance components."""
@@ -281,6 +289,8 @@ class Fit:
                 `quantile`; and any of `scale`, `of`, `by`, `where`, `weights` and `effect`.
         """
         asked = parse_question(as_plain(question) | ({} if rows is None else {"rows": "(given)"}))
+        if asked.between:
+            raise InputError("`between` compares two fits, so ask it of the fits of `each`.")
         inputs = list(self.family.main_design.inputs)
         tables = {} if rows is None else {"": read_table(rows, inputs)}
         self._warn([])
@@ -364,6 +374,32 @@ class Fit:
             )
         self._warn(notices)
         return bands
+
+    def map_range(
+        self,
+        layers: LayerFiles,
+        path: PathLike,
+        future: LayerFiles | None = None,
+        study_area: PathLike | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Write a GeoTIFF of a species' range, or of its change in a `future`. Returns its size.
+
+        Args:
+            layers: A file for each variable, their folder, or a file of bands.
+            path: A .tif file.
+            future: Other layers on the same grid.
+            study_area: A GeoJSON file or a raster mask.
+            **options: `omission`, the share of presences that the range may leave out (0.1), or a
+                fixed `threshold` on suitability; `prob`; and `draws`.
+        """
+        from bayes_maxent.results.ranges import map_ranges
+
+        sizes, notices = map_ranges(
+            {"": self}, layers, path, future, study_area, self.inputs, options
+        )
+        self._warn(notices)
+        return sizes.drop(columns="species")
 
     def _predictor(
         self, prob: float, draws: int | None, usual: int, options: dict[str, Any]
@@ -481,7 +517,7 @@ def _stated_draws(draws: int | None, usual: int) -> int:
     return draws or usual
 
 
-def load(path: PathLike) -> Fit:
+def load_fit(path: PathLike) -> Fit:
     tree = storage.read(path)
     return Fit(*storage.from_tree(tree, Path(path).name), tree)
 

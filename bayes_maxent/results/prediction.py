@@ -1,7 +1,6 @@
 """Predictions that keep every row in its place, for tables and for layers."""
 
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,13 +18,12 @@ from bayes_maxent.families.base import Family, Mappable
 from bayes_maxent.families.density.base import OnSupport
 from bayes_maxent.families.predictors import Predictor, read_inputs
 from bayes_maxent.families.regression.base import Regression
-from bayes_maxent.files import PathLike
+from bayes_maxent.files import LayerFiles, PathLike
 
 if TYPE_CHECKING:
     from bayes_maxent.data.rasters import Layers
 
 type Reasons = Counter[str]
-type LayerFiles = Mapping[str, PathLike] | PathLike  # a file for each variable, or their folder
 
 
 def _outputs(
@@ -65,10 +63,11 @@ def predict_table(
     elif not isinstance(family, Mappable):
         raise InputError(f"A {family.spec.model} model has no coordinates to look up in layers.")
     else:
-        with _opened(layers, family, predictor.inputs) as opened:
-            table, points = family.points(rows, opened)
-            variables = Table(opened.extract(points.cells)[0].reset_index(drop=True), "the layers")
-        known = points.faults(variables.frame)
+        with opened_for(family, layers, predictor.inputs) as opened:
+            table, points = family.points(rows, opened.grid)
+            values, is_outside = opened.at(points.cells)
+        variables = Table(values.reset_index(drop=True), "the layers")
+        known = points.faults(values, is_outside)
     outputs, reasons, doubts = _outputs(family, predictor, variables, known)
     notices = _notices(reasons, doubts, "row")
     taken, renamed = set(map(folded, table.frame.columns)), {}
@@ -132,8 +131,11 @@ def predict_layers(
         doubts.update(own_doubts)
         return outputs[names]
 
-    with _opened(layers, family, predictor.inputs) as opened:
-        opened.write_map(bands, path, inputs)
+    with opened_for(family, layers, predictor.inputs) as opened:
+        from bayes_maxent.data.rasters import write_map
+
+        pieces = ((window, bands(cells)) for window, cells in opened.windows())
+        write_map(opened.grid, pieces, path, [*inputs, *opened.files])
     return names, _notices(unseen, doubts, "cell")
 
 
@@ -144,36 +146,11 @@ def _notices(reasons: Reasons, doubts: Reasons, noun: str) -> list[str]:
     ]
 
 
-def _opened(
-    layers: LayerFiles, family: Family, inputs: list[str]
+def opened_for(
+    family: Family, layers: LayerFiles, inputs: list[str], study_area: PathLike | None = None
 ) -> AbstractContextManager["Layers"]:
+    from bayes_maxent.data.layer_files import find_layers
     from bayes_maxent.data.rasters import open_layers
 
-    files = layers if isinstance(layers, Mapping) else _layers_in(Path(layers), family, inputs)
-    if absent := [name for name in inputs if name not in files]:
-        raise InputError(
-            f"There is no layer for {listing(absent)}. Name each file after its variable."
-        )
-    return open_layers({name: files[name] for name in inputs}, family.spec.missing_codes)
-
-
-def _layers_in(folder: Path, family: Family, inputs: list[str]) -> dict[str, PathLike]:
-    """Files named after the variables, or as the model's own layers were."""
-    from bayes_maxent.data.rasters import DRIVERS
-
-    if not folder.is_dir():
-        raise InputError(f"{str(folder)!r} is not a folder of layers.")
-    files = sorted(file for file in folder.iterdir() if file.suffix.lower() in DRIVERS)
-    found: dict[str, PathLike] = {}
-    for name in inputs:
-        own = family.layer_file(name) if isinstance(family, Mappable) else name
-        for stem in (Path(own).stem, name):
-            alike = [file for file in files if folded(file.stem) == folded(stem)]
-            if len(alike) > 1:
-                raise InputError(
-                    f"Both {alike[0].name} and {alike[1].name} could be the layer {name!r}. Move "
-                    "one out of the folder."
-                )
-            if alike:
-                found[name] = alike[0]
-    return found
+    paths = find_layers(layers, inputs, family.layer_files if isinstance(family, Mappable) else {})
+    return open_layers(paths, family.spec.missing_codes, study_area)

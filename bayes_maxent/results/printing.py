@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 if TYPE_CHECKING:
+    from bayes_maxent.results.any_posterior import AnyPosterior
     from bayes_maxent.results.fit import Fit
+    from bayes_maxent.results.fits import Fits
 
 _NUMBER = "{:.4g}".format
 
@@ -55,3 +57,23 @@ def as_html(fit: "Fit") -> str:
     ignore = "tex2jax_ignore mathjax_ignore"  # a notebook would typeset labels such as $5_$10
     heading = f"<p><strong>{verdict}</strong><br>{'<br>'.join(rest)}</p>"
     return f'<div class="{ignore}">{heading}{tables}</div>'
+
+
+def overview_as_text(fits: "Fits", most_rows: int | None) -> str:
+    table = fits.overview()
+    remarks = table[table["remarks"] != ""].drop_duplicates(table.columns[0])
+    said = [f"{row[0]}: {row[1]}" for row in remarks[[table.columns[0], "remarks"]].to_numpy()]
+    if most_rows and len(said) > most_rows // 4:
+        said = [*said[: most_rows // 4], f"{len(said) - most_rows // 4:,} more fits have remarks."]
+    if (table["kind"] == "answer").any():
+        table = table[table["kind"] != "parameter"]
+    shown = table.drop(columns=["kind", "remarks", "folder"]).dropna(axis=1, how="all")
+    heading = [fits.verdict, fits.description(), *(f"{remark}." for remark in fits.remarks())]
+    body = shown.to_string(index=False, float_format=_NUMBER, max_rows=most_rows, na_rep="")
+    return "\n\n".join(filter(None, ["\n".join(heading), body, "\n".join(said)]))
+
+
+def summary_file(fit: "Fit | AnyPosterior", prob: float) -> pd.DataFrame:
+    """With the verdict and the remarks, which a file must not lose."""
+    table = fit.summary(prob).assign(sampling_ok=fit.diagnostics and fit.ok)
+    return table.assign(notices=["; ".join(fit.remarks()), *[""] * (len(table) - 1)])

@@ -1,19 +1,22 @@
 """What the Snakefile needs to know about a project's folder."""
 
-import hashlib
+import ast
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from symtable import symtable
 from typing import Any, Self
 
+from bayes_maxent import fingerprints
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.model_file import input_files
+from bayes_maxent.manifest import FIT, MANIFEST, Manifest, current_outcome
+from bayes_maxent.model_file import input_files, read_spec
 from bayes_maxent.workflow import SNAKEFILE
 
 _PACKAGE = Path(__file__).parents[1]
@@ -64,9 +67,53 @@ class Project:
             if name not in self.names:
                 hint = suggestion(name, self.names)
                 raise InputError(f"There is no model {name!r} to calibrate. {hint}")
-        return self.to_calibrate or [
-            n for n, path in self._files.items() if path.suffix.lower() != ".py"
-        ]
+        plain = (name for name, path in self._files.items() if path.suffix.lower() != ".py")
+        return self.to_calibrate or [name for name in plain if name not in self._many]
+
+    @cached_property
+    def _many(self) -> set[str]:
+        """The models with `each`."""
+        return {name for name, path in self._files.items() if _is_many(path)}
+
+    def source(self, name: str) -> str:
+        """What a model's report is made from."""
+        return f"{self.reports}/{name}" + f"/{FIT}" * (name not in self._many)
+
+    def fitted(self, name: str, plan: Any) -> list[str]:
+        """The files that exist once a model is fitted. `plan` is the checkpoint."""
+        if name not in self._many:
+            return [self.source(name)]
+        manifest = plan.get(name=name).output[0]
+        batches = range(len(self._manifest(name).batches))
+        return [manifest, *(f"{self.reports}/{name}/batches/{number}.done" for number in batches)]
+
+    def _manifest(self, name: str) -> Manifest:
+        path = Path(self.reports, name, MANIFEST)
+        return _read_manifest(path, path.stat().st_mtime_ns)
+
+    def batch_threads(self, name: str, number: str) -> int:
+        """Small fits gain more from running side by side than from parallel chains."""
+        with suppress(OSError, IndexError):
+            return 4 if len(self._manifest(name).batches[int(number)]) == 1 else 1
+        return 1
+
+    @cached_property
+    def _incomplete(self) -> set[str]:
+        """Models that lack a fit which they have had, as the run begins."""
+        found = set()
+        for name in self._many:
+            with suppress(OSError, InputError):
+                root, manifest = Path(self.reports, name), self._manifest(name)
+                if (root / "report.html").exists() and not all(
+                    current_outcome(root, *own) for own in manifest.fingerprints.items()
+                ):
+                    found.add(name)
+        return found
+
+    def plan_trigger(self, name: str) -> str:
+        return self.trigger(
+            f"{name}/{MANIFEST}", self.fingerprint(name) * (name not in self._incomplete)
+        )
 
     @property
     def index_marker(self) -> str:
@@ -99,16 +146,28 @@ class Project:
 
     def fingerprint(self, name: str) -> str:
         """Changes with the model file, the content of its data, or the code that fits it."""
-        return _digest(self._inputs(name)) + _code_version(with_reporting=False)
+        return fingerprints.of_files(self._inputs(name)) + fingerprints.of_code(
+            with_reporting=False
+        )
 
     def code_version(self) -> str:
-        return _code_version(with_reporting=True)
+        return fingerprints.of_code(with_reporting=True)
 
     def settings_version(self, *settings: object) -> str:
         """A fingerprint of the code, and of whatever else a step depends on."""
-        return hashlib.sha256(repr((self.code_version(), settings)).encode()).hexdigest()[:16]
+        return fingerprints.digest(self.code_version(), settings)
+
+    @cached_property
+    def _triggers(self) -> dict[str, str]:
+        return {}
 
     def trigger(self, output: str, fingerprint: str) -> str:
+        """After a checkpoint Snakemake asks again, and must get the same answer."""
+        if output not in self._triggers:
+            self._triggers[output] = self._trigger(output, fingerprint)
+        return self._triggers[output]
+
+    def _trigger(self, output: str, fingerprint: str) -> str:
         """An input that is newer than `output` exactly if that has another fingerprint.
 
         Each step leaves its fingerprint beside its output, so it survives a copy of the project.
@@ -116,7 +175,7 @@ class Project:
         """
         from snakemake.io import ancient
 
-        path = Path(".snakemake", "triggers", hashlib.sha256(output.encode()).hexdigest()[:16])
+        path = Path(".snakemake", "triggers", fingerprints.digest(output))
         stored = Path(self.reports, f"{output}.fingerprint")
         is_current = stored.is_file() and stored.read_text().strip() == fingerprint
         if not (is_current and path.exists()):
@@ -127,15 +186,26 @@ class Project:
     def memory_mb(self, name: str) -> int:
         return 2000 + 4 * sum(file.stat().st_size for file in self._inputs(name)) // 2**20
 
+    def _lacks_overview(self, name: str) -> bool:
+        page, plan = (Path(self.reports, name, file) for file in ("report.html", MANIFEST))
+        return not page.exists() or page.stat().st_mtime < plan.stat().st_mtime
+
     def index_after_failure(self) -> None:
         """List what did work and show the errors, here and in the index."""
         Path(self.index_marker).unlink(missing_ok=True)
         for name in self.names:
             folder = Path(self.reports) / name
-            if not (folder / "fit.nc").exists():  # these would describe a fit that is gone
-                for stale in ("report.html", "summary.csv"):
+            fitted = MANIFEST if name in self._many else FIT
+            if not (folder / fitted).exists():  # these would describe a fit that is gone
+                for stale in ("report.html", "summary.csv", FIT, MANIFEST):
                     (folder / stale).unlink(missing_ok=True)
-            for step, output in (("fit", "fit.nc"), ("report", "report.html")):
+            elif name in self._many and self._lacks_overview(
+                name
+            ):  # a job has died, and the other fits still get their overview
+                with (folder / "report.log").open("w") as log_file:
+                    step_of = [*command(None, 1), "publish", self.model_file(name), str(folder)]
+                    subprocess.run(step_of, check=False, stderr=log_file)
+            for step, output in (("fit", fitted), ("report", "report.html")):
                 if not (folder / output).exists() and (log := folder / f"{step}.log").exists():
                     print(
                         f"{name}: "
@@ -147,6 +217,11 @@ class Project:
             [*command(None, 1), "index", "-o", f"{self.reports}/index.html", "--", *self.names],
             check=False,
         )
+
+
+@cache
+def _read_manifest(path: Path, changed: int) -> Manifest:
+    return Manifest.read(path)
 
 
 def _builds_model(path: Path) -> bool:
@@ -161,21 +236,16 @@ def _builds_model(path: Path) -> bool:
     return any(name.get_name() == "model" and name.is_local() for name in names)
 
 
-def _code_version(with_reporting: bool) -> str:
-    sources = sorted(p for p in _PACKAGE.rglob("*") if p.suffix in (".py", ".html"))
-    return _digest([p for p in sources if with_reporting or p.parent.name != "reporting"])
-
-
-def _digest(files: list[Path]) -> str:
-    return hashlib.sha256(
-        b"".join(_file_digest(file, file.stat().st_ctime_ns) for file in files)
-    ).hexdigest()[:16]
-
-
-@cache
-def _file_digest(file: Path, changed: int) -> bytes:
-    with file.open("rb") as contents:
-        return hashlib.file_digest(contents, "sha256").digest()
+def _is_many(path: Path) -> bool:
+    """A script is not run to find out: it must spell `each=`, and not `only=`."""
+    try:
+        if path.suffix.lower() != ".py":
+            return read_spec(path).is_many
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+    except (InputError, SyntaxError):  # its job will report the error
+        return False
+    keys = {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    return "each" in keys and "only" not in keys
 
 
 def start_project(folder: Path) -> None:

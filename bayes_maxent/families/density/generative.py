@@ -13,8 +13,8 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import Faults, open_data
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, masses, variables_of
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
     Addition,

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader, as_numbers
 from bayes_maxent.data.observations import Faults, representative
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, masses, variables_of
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
     Addition,

@@ -9,8 +9,8 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import open_data
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, masses
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
     Family,

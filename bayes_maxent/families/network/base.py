@@ -13,8 +13,8 @@ from scipy.linalg import helmert
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import open_data
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, masses
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Family, Prepared, refuse_addition
 from bayes_maxent.families.network.pseudo import IMPUTATIONS, USUAL_POWER, Pseudo, least_answered

@@ -12,8 +12,8 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Reader, as_numbers
 from bayes_maxent.data.observations import Faults, individuals, representative
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, weights_of
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import (
     Addition,

@@ -1,15 +1,12 @@
 """The distribution of a species over the training sites, and the output scales that follow."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_expit, logsumexp, softmax
 
 from bayes_maxent.arrays import Array, slices, threaded
-from bayes_maxent.likelihoods.elementwise import cloglog, exponential, logistic
-
-_OUTPUTS = {"cloglog": cloglog, "logistic": logistic, "raw": exponential}
+from bayes_maxent.likelihoods.elementwise import exponential
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,17 @@ class SiteDistribution:
         """The chance that a record falls on each site, sampling effort included."""
         return softmax(self._log_weights(self.features @ lam) + self.log_effort)
 
-    def suitability(self, lams: Array, output: str) -> Callable[[Array], Array]:
-        """A function from new sites' features to (sites, rows of `lams`)."""
+    def shifts(self, lams: Array, output: str) -> Array:
+        """What the log of each output scale takes from λ · f."""
         log_z, entropy = self.normalizers(lams)
-        shift = log_z if output == "raw" else log_z - entropy
-        return lambda features: _OUTPUTS[output](np.minimum(features @ lams.T - shift, 700))
+        return log_z if output == "raw" else log_z - entropy
+
+    def lowest(self, lams: Array, share: float) -> Array:
+        """For each of `lams`: the features of the site below which that share of presences lie."""
+
+        def of(lam: Array) -> int:
+            eta = self.features @ lam
+            order = np.argsort(eta)
+            return order[np.searchsorted(softmax(self._log_weights(eta))[order].cumsum(), share)]
+
+        return self.features[list(map(of, lams))]

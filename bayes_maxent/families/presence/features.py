@@ -13,7 +13,8 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.study import masses
 from bayes_maxent.errors import InputError
-from bayes_maxent.families.presence.sites import PRESENT
+from bayes_maxent.families.presence.columns import PRESENT
+from bayes_maxent.priors.coordinates import Typical
 from bayes_maxent.spec import Spec
 from bayes_maxent.terms import expressions
 from bayes_maxent.terms.base import Term
@@ -25,13 +26,40 @@ from bayes_maxent.terms.scaling import Scaling, discrete_columns, is_ordinary, s
 from bayes_maxent.terms.selection import Selection, select
 from bayes_maxent.terms.spread import Spread, unit_sizes
 
-CLASSES = ("linear", "quadratic", "product", "hinge", "categorical")
-_FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15, "product": 80}
+_PRESENCES_FOR_PRODUCTS = 80
+# How much each class typically moves log suitability in all, as an SD; and how far responses bend
+# down, since most niches have an optimum. docs/presence.md says how these were chosen.
+_TYPICAL_SD = {
+    "linear": 0.75,
+    "quadratic": 0.55,
+    "hinge": 0.65,
+    "product": 0.25,
+    "categorical": 0.7,
+}
+_TYPICAL_BEND = -0.2
 _KNOT_QUANTILES = (0.2, 0.4, 0.6, 0.8)
 
 
 def default_classes(presences: float) -> list[str]:
-    return [name for name, fewest in _FEWEST_PRESENCES.items() if presences >= fewest]
+    return [
+        "linear",
+        "quadratic",
+        "hinge",
+        *["product"] * int(presences >= _PRESENCES_FOR_PRODUCTS),
+    ]
+
+
+def typical(classes: Array, blocks: Array) -> Typical:
+    """For each coordinate. The variables share what their class typically explains."""
+    means, scales = np.zeros(len(classes)), np.ones(len(classes))
+    for name, sd in _TYPICAL_SD.items():
+        if (own := classes == name).any():
+            scales[own] = float(f"{sd / np.sqrt(len(set(blocks[own]))):.2g}")
+    is_square = classes == "quadratic"
+    # Without the linear feature, a square's optimum would lie at the variable's zero.
+    if np.isin(blocks[is_square], blocks[classes == "linear"]).all() and is_square.any():
+        means[is_square] = float(f"{_TYPICAL_BEND / np.sqrt(is_square.sum()):.2g}")
+    return Typical(means, scales)
 
 
 def expand(formula: str, rows: pd.DataFrame, classes: list[str], spec: Spec) -> Selection:

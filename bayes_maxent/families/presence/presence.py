@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_expit, logsumexp
+from scipy.special import log_expit, logsumexp, softmax
 
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.data.columns import Reader, as_numbers
 from bayes_maxent.data.observations import Faults, representative
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, bootstrap_masses, masses, unpacked, weights_of
-from bayes_maxent.data.tables import Sources, Table, TableLike, read_table
-from bayes_maxent.errors import counted, listing
+from bayes_maxent.data.tables import Table, TableLike, read_table
+from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
     Addition,
     Outcome,
@@ -35,29 +36,31 @@ from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 from bayes_maxent.families.presence import features as presence_features
 from bayes_maxent.families.presence import records as presence_records
 from bayes_maxent.families.presence import validation as presence_validation
+from bayes_maxent.families.presence.columns import EFFORT, FOLD, PRESENT, X, Y
 from bayes_maxent.families.presence.distribution import SiteDistribution
-from bayes_maxent.families.presence.sites import EFFORT, FOLD, PRESENT, X, Y, read_sites
+from bayes_maxent.families.presence.niche import Niche
+from bayes_maxent.families.presence.preparation import problem_of
+from bayes_maxent.families.presence.sites import read_sites
 from bayes_maxent.families.presence.training_range import TrainingRange
-from bayes_maxent.families.regression.base import Regression, bounded
+from bayes_maxent.families.regression.base import Regression
 from bayes_maxent.inference.default_prior import choose_prior
 from bayes_maxent.inference.modes import empirical_bayes
-from bayes_maxent.inference.problem import Problem
-from bayes_maxent.likelihoods.base import Likelihood
-from bayes_maxent.likelihoods.densities import Points
-from bayes_maxent.likelihoods.softmax import Softmax
 from bayes_maxent.model_file import parse_spec
-from bayes_maxent.spec import PresenceSpec, PriorSpec
+from bayes_maxent.spec import PresenceSpec
 from bayes_maxent.terms.products import INTERCEPT
 
 if TYPE_CHECKING:
-    from bayes_maxent.data.geography import Locations
-    from bayes_maxent.data.rasters import Layers
+    from bayes_maxent.data.geography import Grid, Locations
+
+_FEW = 10  # presences
+_BANDWIDTH = 0.04  # of a variable's range
 
 
 class Presence(Regression):
     spec: PresenceSpec
     formula: str  # the stated features, before the feature classes are added
     feature_classes: list[str]
+    powers: list[float] | None = None  # of the likelihood, if the records are clustered
 
     @classmethod
     def prepare(cls, spec: PresenceSpec, sources: Sources) -> Prepared:
@@ -67,78 +70,63 @@ class Presence(Regression):
         classes = list(
             spec.features or presence_features.default_classes(rows[COUNT] @ rows[PRESENT])
         )
-        prepared = cls._prepare(spec, rows, formula, classes)
+        prepared = cls._prepare(spec, rows, formula, classes, None)
         return replace(prepared, notices=notices + prepared.notices)
 
     @classmethod
     def _prepare(
-        cls, spec: PresenceSpec, rows: pd.DataFrame, formula: str, classes: list[str]
+        cls,
+        spec: PresenceSpec,
+        rows: pd.DataFrame,
+        formula: str,
+        classes: list[str],
+        power: float | None,
     ) -> Prepared:
         chosen = presence_features.expand(formula, rows, classes, spec)
-        design, matrix = chosen.design, chosen.design.matrix(rows)
-        counts, present = masses(rows), rows[PRESENT].to_numpy()
-        scaling = presence_features.scaling(design, matrix, rows)
-        features = (matrix - scaling.centre) @ scaling.transform
-        coordinates = replace(
-            scaling.coordinates(design, subject="the coefficients of scaled features"),
-            terms=np.array(list(map(presence_features.class_of, design.term_of.values())), object),
-            has_scale_by_term=True,
-            intercepts_are_nuisance=True,
-        )
-        if spec.normalizer == "sampled":
-            design = design.keeping([INTERCEPT, *design.names])
+        intercept = [INTERCEPT] * (spec.normalizer == "sampled")
         family = cls(
             spec=spec,
             rows=rows,
             outcome=PRESENT,
-            design=design,
+            design=chosen.design.keeping([*intercept, *chosen.design.names]),
             formula=formula,
             feature_classes=classes,
         )
-        offset = design.offset(rows)
-        known = offset + family._log_effort
-        likelihood: Likelihood
-        if spec.normalizer == "sampled":
-            with_ones = np.column_stack([np.ones(len(rows)), features])
-            likelihood = Softmax.of_classes(
-                with_ones, family._tallies * weights_of(rows)[:, None], known
+        problem, power = problem_of(family, chosen, power)
+        notices = list(chosen.notices)
+        if power < 1:
+            family = family.replace(powers=[power])
+            notices.append(
+                f"The presences are clustered in space, so {family.n:,} of them count as "
+                f"{max(power * family.n, 1):,.0f} independent ones"
             )
-            coordinates = scaling.after_intercept(coordinates, INTERCEPT)
-            coordinates = replace(
-                coordinates, intercept_mean=0 - float(np.average(offset, weights=counts))
-            )
-        else:
-            found = counts * present
-            means = (found @ features / found.sum())[None]
-            likelihood = Points(found.sum(keepdims=True), means, features, np.log(counts) + known)
-        problem = Problem(
-            likelihood,
-            coordinates,
-            coordinates.intercept_mean * coordinates.is_intercept,
-            is_collinear=chosen.is_collinear,
-            default_prior=PriorSpec(family="learned"),
-        )
-        return Prepared(family, problem, chosen.notices)
+        if family.n < _FEW:
+            notices.append(f"With only {counted(family.n, 'presence')}, the prior decides much")
+        return Prepared(family, problem, notices)
+
+    @property
+    def _power(self) -> float:
+        return self.powers[0] if self.powers else 1.0
 
     def observe(self, lam: Any, add: Addition | None) -> None:
         from bayes_maxent.backends import observations
 
-        eta = self.linear_predictor(self.rows, lam, add, self._log_effort)
-        if self._is_sampled:
-            observations.binary("presence", eta, self._tallies.astype(np.int64))
-            observations.weigh(weights_of(self.rows))
+        eta = self.linear_predictor(self.rows, lam, add, self.log_effort)
+        if self.is_sampled:
+            observations.binary("presence", eta, self.tallies.astype(np.int64))
+            observations.weigh(self._power * weights_of(self.rows))
         else:
-            sites = np.arange(len(self.rows)).repeat(self._tallies[:, 1].astype(int))
+            sites = np.arange(len(self.rows)).repeat(self.tallies[:, 1].astype(int))
             observations.one_of("site", eta + np.log(masses(self.rows)), sites)
-            observations.weigh(weights_of(self.rows)[sites])
+            observations.weigh(self._power * weights_of(self.rows)[sites])
 
     @property
-    def _tallies(self) -> Array:
+    def tallies(self) -> Array:
         """(sites, 2): the counts of background and of presences."""
         return np.eye(2)[1 * self._is_present] * self.rows[[COUNT]].to_numpy()
 
     @cached_property
-    def _log_effort(self) -> Array:
+    def log_effort(self) -> Array:
         """Relative to its mean, so that its units do not matter."""
         if EFFORT not in self.rows:
             return np.zeros(len(self.rows))
@@ -151,7 +139,7 @@ class Presence(Regression):
         return (self.rows[PRESENT] == 1).to_numpy()
 
     @property
-    def _is_sampled(self) -> bool:
+    def is_sampled(self) -> bool:
         return self.spec.normalizer == "sampled"
 
     @property
@@ -168,7 +156,7 @@ class Presence(Regression):
     def equation(self) -> str:
         sites = (
             "estimated from a sample of the background"
-            if self._is_sampled
+            if self.is_sampled
             else "summed over all rows"
         )
         effort = f"{self.spec.bias} · " if self.spec.bias else ""
@@ -190,18 +178,30 @@ class Presence(Regression):
     @cached_property
     def _sites(self) -> SiteDistribution:
         log_counts = np.log(masses(self.rows))
-        return SiteDistribution(self.features, log_counts, self._log_effort, self._is_sampled)
+        return SiteDistribution(self.features, log_counts, self.log_effort, self.is_sampled)
 
-    def layer_file(self, name: str) -> str:
-        return (self.spec.layers or {}).get(name, name)
+    @property
+    def layer_files(self) -> dict[str, str]:
+        return self.spec.layers if isinstance(self.spec.layers, dict) else {}
 
-    def points(self, rows: TableLike, layers: "Layers") -> tuple[Table, "Locations"]:
+    def points(self, rows: TableLike, grid: "Grid") -> tuple[Table, "Locations"]:
         table = read_table(rows, presence_records.header_names(self.spec))
-        return table, presence_records.locate(self.spec, table, layers)
+        return table, presence_records.locate(self.spec, table, grid)
 
     @cached_property
     def _range(self) -> TrainingRange:
         return TrainingRange(self.rows, (name for name, kind in self.inputs.items() if not kind))
+
+    def niche(self, lams: Array, spec: PresenceSpec | None = None) -> Niche:
+        spec, weights = spec or self.spec, self.design.weights(lams)
+        shifts = self._sites.shifts(weights, spec.output)
+        return Niche(
+            self.design.with_offsets, weights, shifts, spec.output, self._range.ends, spec.clamp
+        )
+
+    def thresholds(self, niche: Niche, omission: float) -> Array:
+        """For each λ: the suitability below which that share of its own presences would lie."""
+        return np.diag(niche.suitability(self._sites.lowest(niche.weights, omission)))
 
     def predictor(
         self, estimates: Estimates, output: str | None = None, clamp: bool | None = None
@@ -211,18 +211,17 @@ class Presence(Regression):
             self.spec.model_dump() | {k: v for k, v in options.items() if v is not None}
         )
         assert isinstance(spec, PresenceSpec)
-        suitability = self._sites.suitability(self.design.weights(estimates.stack), spec.output)
+        niche = self.niche(estimates.stack, spec)
 
         def read(reader: Reader) -> tuple[pd.DataFrame, Faults, Faults]:
             rows, faults = read_inputs(reader, self.inputs)
-            is_outside = (self._range.clamp(rows) != rows).any(axis=1).to_numpy()
+            is_outside = niche.extrapolates(rows)
             return rows, faults, {"the model extrapolates: MESS is negative": is_outside}
 
         def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
-            features = bounded(self.matrix(self._range.clamp(rows) if spec.clamp else rows))
-            width = len(estimates.stack)
+            features, width = niche.features(rows), len(estimates.stack)
             return Evaluation.in_slices(
-                len(rows), width, lambda p: suitability(features[p])[:, None]
+                len(rows), width, lambda p: niche.suitability(features[p])[:, None]
             )
 
         return Predictor(
@@ -243,7 +242,7 @@ class Presence(Regression):
 
         def of(part: slice) -> Array:
             shares = self._sites.shares(self.design.weights(estimates.stack[part]))
-            if self._is_sampled:
+            if self.is_sampled:
                 drawn = bootstrap_masses(
                     self.rows, shares.shape[1], np.random.default_rng(part.start)
                 )
@@ -254,20 +253,20 @@ class Presence(Regression):
         return Weighted(estimates, unpacked(self.rows), of)
 
     def units(self) -> Units:
-        kind = "presence against background" if self._is_sampled else "sites of presences"
+        kind = "presence against background" if self.is_sampled else "sites of presences"
         outcome = Outcome(kind, [PRESENT, *[EFFORT] * (EFFORT in self.rows)])
-        rows = self.rows if self._is_sampled else self.rows[self._is_present]
+        rows = self.rows if self.is_sampled else self.rows[self._is_present]
         return Units(outcome, rows, self._log_likelihood, self._response)
 
     def _response(self) -> Response:
         """Whether a site is a presence; or if only the presences count, their first variable."""
-        if not self._is_sampled:
+        if not self.is_sampled:
             name = next(iter(self.inputs))
             return whole_data(self).response(name, lambda rows: as_numbers(rows)[name])
         sites = np.arange(len(self.rows)).repeat(self.rows[COUNT].astype(int))
 
         def draw(lam: Array, rng: np.random.Generator) -> Array:
-            eta = self.features @ self.design.weights(lam) + self._log_effort
+            eta = self.features @ self.design.weights(lam) + self.log_effort
             return (rng.logistic(size=len(sites)) < eta[sites]).astype(np.int8)
 
         return Response("presence", self._is_present[sites].astype(np.int8), draw)
@@ -276,9 +275,9 @@ class Presence(Regression):
         lams = self.design.weights(lams)
 
         def eta(rows: Array) -> Array:
-            return self.features[rows] @ lams.T + self._log_effort[rows, None]
+            return self.features[rows] @ lams.T + self.log_effort[rows, None]
 
-        if self._is_sampled:
+        if self.is_sampled:
             return lambda units: log_expit(
                 eta(units) * np.where(self._is_present[units, None], 1, -1)
             )
@@ -330,13 +329,19 @@ class Presence(Regression):
         )
 
     def response_curves(
-        self, estimates: Estimates, variables: Sequence[str] | None = None
+        self, estimates: Estimates, variables: Sequence[str] | None = None, alone: bool = False
     ) -> pd.DataFrame:
-        """Suitability along one variable, the others at their typical values among presences."""
+        """The mean suitability of the sites near each value of a variable.
+
+        If it moves `alone`, the others stay at their typical values among presences.
+        """
+        estimates = estimates.thinned(500)
         rows, labels = self.profiles(
             self._variables(estimates, variables), representative(self.rows[self._is_present], 5000)
         )
-        table = self.predictor(estimates.thinned(1000)).summarize(rows)
+        niche, sites = self.niche(estimates.stack), representative(self.rows, 10_000)
+        values = niche.at(rows if alone else sites)
+        table = estimates.summarize(values if alone else _nearness(labels, sites) @ values)
         return labelled(table, **labels, response=self.response)
 
     def importance(
@@ -369,13 +374,41 @@ class Presence(Regression):
         folds = presence_validation.assign_folds(self.rows, spec.validation, spec.sampler.seed)
         return presence_validation.cross_validate(self.rows, folds, self._refitted)
 
-    def _refitted(self, train: pd.DataFrame) -> Callable[[pd.DataFrame], Array]:
-        """Suitability by a fit to `train`; NaN at a site with a label that it lacks."""
+    def key_figures(self, estimates: Estimates) -> pd.DataFrame:
+        """Nobody reads the coefficients of a species model."""
+        try:
+            auc = self.validation(estimates)["auc"].mean()
+        except InputError:
+            auc = np.nan
+        return pd.DataFrame({"quantity": ["held-out AUC"], "map": auc})
+
+    def _refitted(self, train: pd.DataFrame) -> presence_validation.Refit:
+        """Suitability is NaN at a site with a label that `train` lacks."""
         spec = self.spec.model_copy(update={"output": "cloglog"})
-        prepared = self._prepare(spec, train, self.formula, self.feature_classes)
+        prepared = self._prepare(spec, train, self.formula, self.feature_classes, self._power)
         family, problem = prepared.family, prepared.problem
         assert problem
+        assert isinstance(family, Presence)
         prior = choose_prior(problem, spec, family.parameters)
-        lam = prior.lam(empirical_bayes(problem.likelihood, prior, problem.start)[0].point)
-        predict = family.predictor(Estimates(None, lam, np.empty((0, len(lam))))).predict
-        return lambda sites: predict(Reader(Table(sites, "the fold"))).outputs["map"].to_numpy()
+        mode = empirical_bayes(problem.likelihood, prior, problem.start)[0]
+        niche = family.niche(prior.lam(mode.point)[None])
+
+        def suitability(sites: pd.DataFrame) -> Array:
+            rows = read_inputs(Reader(Table(sites, "the fold")), family.inputs)[0]
+            return niche.at(rows)[:, 0]
+
+        return presence_validation.Refit(suitability, family.thresholds(niche, 0.1)[0])
+
+
+def _nearness(labels: pd.DataFrame, sites: pd.DataFrame) -> Array:
+    """For each variable and value in `labels`, weights on the sites that add up to 1."""
+    logs = []
+    for name, own in labels.groupby("variable", sort=False):
+        if own["kind"].iloc[0] == "level":
+            logs += [np.where(sites[name] == value, 0, -np.inf) for value in own["value"]]
+        else:
+            values = own["value"].to_numpy(float)
+            gaps = (values[:, None] - sites[name].to_numpy()) / (_BANDWIDTH * np.ptp(values))
+            logs += list(-(gaps**2) / 2)
+    with np.errstate(invalid="ignore"):
+        return softmax(logs, axis=1)

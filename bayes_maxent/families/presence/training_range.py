@@ -1,4 +1,4 @@
-"""The range of each variable in the training sites: clamping to it, and MESS."""
+"""The range of each variable in the training sites: its ends, and MESS."""
 
 from collections.abc import Iterable
 
@@ -18,9 +18,9 @@ class TrainingRange:
             below = np.append(0, counts.cumsum() / counts.sum())
             self._ladders[name] = counts.index.to_numpy(), below
 
-    def clamp(self, rows: pd.DataFrame) -> pd.DataFrame:
-        clipped = {name: rows[name].clip(v[0], v[-1]) for name, (v, _) in self._ladders.items()}
-        return rows.assign(**clipped)
+    @property
+    def ends(self) -> dict[str, tuple[float, float]]:
+        return {name: (values[0], values[-1]) for name, (values, _) in self._ladders.items()}
 
     def mess(self, rows: pd.DataFrame) -> Array:
         """Multivariate environmental similarity: negative outside the range."""

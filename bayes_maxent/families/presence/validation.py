@@ -1,6 +1,7 @@
 """How well predictions rank held-out presences above background."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,13 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import representative, subset
 from bayes_maxent.data.study import CLUSTER, clusters_of
 from bayes_maxent.errors import InputError
-from bayes_maxent.families.presence.sites import FOLD, PRESENT, X, Y
+from bayes_maxent.families.presence.columns import FOLD, PRESENT, X, Y
 from bayes_maxent.spec import ValidationSpec
+
+
+class Refit(NamedTuple):
+    suitability: Callable[[pd.DataFrame], Array]
+    threshold: float  # of the range that should hold nine presences in ten
 
 
 def assign_folds(rows: pd.DataFrame, spec: ValidationSpec, seed: int) -> pd.Series:
@@ -94,20 +100,18 @@ def boyce(presences: Array, background: Array) -> float:
 def cross_validate(
     rows: pd.DataFrame,
     folds: pd.Series,
-    fit_to: Callable[[pd.DataFrame], Callable[[pd.DataFrame], Array]],
+    fit_to: Callable[[pd.DataFrame], Refit],
 ) -> pd.DataFrame:
-    """Omission is below the suitability that the lowest tenth of training presences reach."""
     is_present, found = (rows[PRESENT] == 1).to_numpy(), []
     for fold in sorted(folds[is_present].dropna().unique()):
         is_held, is_shared = (folds == fold).to_numpy(), folds.isna().to_numpy() & ~is_present
         train, test = subset(rows, ~is_held), representative(rows[is_held | is_shared], 200_000)
         if train[PRESENT].nunique() < 2:
             continue
-        suitability = fit_to(train)
+        suitability, threshold = fit_to(train)
         values = pd.Series(suitability(test))
         presences, background = (values[test[PRESENT] == v].dropna().to_numpy() for v in (1, 0))
         if len(presences) and len(background):
-            trained = suitability(representative(train[train[PRESENT] == 1], 20_000))
             found.append(
                 {
                     "fold": str(fold),
@@ -115,7 +119,7 @@ def cross_validate(
                     "unpredictable_sites": int(values.isna().sum()),
                     "auc": auc(presences, background),
                     "boyce": boyce(presences, background),
-                    "omission": float((presences < np.quantile(trained, 0.1)).mean()),
+                    "omission": float((presences < threshold).mean()),
                 }
             )
     if not found:

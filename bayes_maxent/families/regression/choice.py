@@ -11,8 +11,9 @@ import pandas as pd
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.observations import Faults, individuals, without_faults
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, weights_of
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import (
     Addition,

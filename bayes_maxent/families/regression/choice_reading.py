@@ -16,6 +16,7 @@ from bayes_maxent.data.observations import (
     subset,
     without_faults,
 )
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import (
     CLUSTER,
     COUNT,
@@ -26,7 +27,6 @@ from bayes_maxent.data.study import (
     read_counts,
     weights_of,
 )
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.regression import wide_choices
 from bayes_maxent.families.regression.choice_sets import SET, Sets

@@ -13,8 +13,8 @@ from scipy.special import log_expit, log_softmax
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.observations import complete, read_rows
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, masses, weights_of
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.families.base import Addition, Outcome, Prepared, Simulator, Units, template_of
 from bayes_maxent.families.estimates import Estimates, labelled

@@ -12,8 +12,9 @@ from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.headers import folded
 from bayes_maxent.data.numbers import plain_numbers
 from bayes_maxent.data.observations import complete, open_data, read_rows, subset
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import CLUSTER, COUNT, read_counts
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError
 from bayes_maxent.spec import FormulaSpec
 from bayes_maxent.terms import expressions, formulas, groups

@@ -10,8 +10,8 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import TRUTH, label, match_label
 from bayes_maxent.data.observations import complete, read_rows, reader_of, refuse_codes
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import PLACE, TREATED, masses
-from bayes_maxent.data.tables import Sources
 from bayes_maxent.errors import InputError, counted, listing, suggestion
 from bayes_maxent.families.predictors import read_inputs
 from bayes_maxent.families.regression.reading import open_formula

@@ -11,8 +11,9 @@ from scipy.special import softmax
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.study import COUNT, PLACE, SHARE, TREATED, masses, unpacked
-from bayes_maxent.data.tables import Sources, release_text
+from bayes_maxent.data.tables import release_text
 from bayes_maxent.errors import InputError, counted
 from bayes_maxent.families.base import Addition, Family, Prepared, refuse_addition
 from bayes_maxent.families.distributions import affordable

@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.observations import reader_of
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.sources import Sources
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Family
 from bayes_maxent.families.estimates import POINTS, Estimates, interval, labelled
@@ -50,15 +51,29 @@ def answers(
 ) -> pd.DataFrame:
     found = []
     for name, question in questions.items():
-        try:
-            answer = _answer(family, estimates, question, tables.get(name))
-        except InputError as error:
-            message = (
-                str(error).replace("In the formula, ", "").replace("he formula", "he question")
-            )
-            where = f"In the question {name!r}: " * bool(name)
-            raise InputError(where + message.replace("A formula", "A question")) from None
-        found.append(labelled(_summarized(answer, note), question=name, **answer.labels))
+        found.append(
+            summarized(answer_to(name, question, family, estimates, tables.get(name)), name, note)
+        )
+    return joined(found)
+
+
+def answer_to(
+    name: str, question: Question, family: Family, estimates: Estimates, table: Table | None
+) -> Answer:
+    try:
+        return _answer(family, estimates, question, table)
+    except InputError as error:
+        message = str(error).replace("In the formula, ", "").replace("he formula", "he question")
+        where = f"In the question {name!r}: " * bool(name)
+        raise InputError(where + message.replace("A formula", "A question")) from None
+
+
+def summarized(answer: Answer, name: str, note: str = "") -> pd.DataFrame:
+    return labelled(_summarized(answer, note), question=name, **answer.labels)
+
+
+def joined(found: list[pd.DataFrame]) -> pd.DataFrame:
+    """With the columns of labels in front."""
     table = pd.concat(found, ignore_index=True)
     labels = table[[name for name in _LABELS if name in table]].fillna("")
     return labels.join(table.drop(columns=labels.columns))

@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayes_maxent import limits
 from bayes_maxent.data.columns import Reader, kinds_of
-from bayes_maxent.data.tables import Sources, Table
+from bayes_maxent.data.sources import Sources
+from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.density.supports.base import Support
 from bayes_maxent.families.density.supports.grid import Grid

@@ -1,0 +1,62 @@
+"""What an overview shows of one fit among many."""
+
+import pandas as pd
+
+from bayes_maxent.data.study import variables_of
+from bayes_maxent.families.estimates import COLUMNS
+from bayes_maxent.manifest import Outcome
+from bayes_maxent.results.fit import Fit
+
+_LABELS = ("outcome", "of", "level", "class")
+
+
+def outcome_of(fit: Fit, fingerprint: str, more: list[pd.DataFrame], remarks: list[str]) -> Outcome:
+    figures = pd.concat([*_figures(fit), *more]).reindex(columns=["kind", "quantity", *COLUMNS])
+    is_doubtful = fit.caveat and fit.robust is fit  # or else these figures are the robust ones
+    return Outcome(
+        fingerprint=fingerprint,
+        status="failed its checks" if not fit.ok else "doubtful" if is_doubtful else "passed",
+        remarks=list(
+            dict.fromkeys(
+                [fit.verdict] * bool(is_doubtful or not fit.ok) + fit.robust.cautions() + remarks
+            )
+        ),
+        n=fit.family.n,
+        baselines=baselines(fit),
+        figures=figures.fillna({"kind": "result"}).to_dict("records"),
+    )
+
+
+def baselines(fit: Fit) -> dict[str, str]:
+    rows, grouping = fit.family.rows, fit.family.groups.columns
+    labelled = rows[variables_of(rows)].drop(columns=list(grouping), errors="ignore")
+    return {name: own.cat.categories[0] for name, own in labelled.select_dtypes("category").items()}
+
+
+def _figures(fit: Fit) -> list[pd.DataFrame]:
+    """The answers, and then the model's own results or else its parameters."""
+    found, fit = [], fit.robust
+    if fit.spec.questions:
+        answers = fit.quantity("answers")
+        found.append(named(answers, answers["question"]).assign(kind="answer"))
+    if (own := fit.family.key_figures(fit.estimates())) is not None:
+        return [*found, own]
+    if fit.family.printed:
+        tables = {name.replace("_", " "): fit.quantity(name) for name in fit.family.printed}
+        return found + [
+            named(table, pd.Series(name, table.index)) for name, table in tables.items()
+        ]
+    summary = fit.summary().drop(index=fit.family.wiggles)
+    return [*found, summary.assign(quantity=summary.index, kind="parameter")]
+
+
+def named(table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+    """With a `quantity` that tells its rows apart; and the median where there is no mean."""
+    labels = table.filter([*_LABELS, "quantity"]).astype(str)
+    if "of" in labels:  # it words the question again, unless that has several
+        labels["of"] = labels["of"].where(labels["of"].groupby(names).transform("nunique") > 1, "")
+    parts = zip(names, labels.to_numpy().tolist(), strict=True)
+    quantity = [": ".join(filter(None, [name, *own])) for name, own in parts]
+    return table.assign(
+        quantity=quantity, mean=table["mean"].fillna(table.get("median", table["mean"]))
+    )
