@@ -34,7 +34,9 @@ def test_a_saved_fit_gives_what_it_gave(path, tmp_path):
         assert all(facts[key] == expected[key] for key in ("prior", "notices", "n"))
         assert list(fit.summary().index) == expected["parameters"]
         for name, columns in expected["first_rows"].items():
-            table = fit.summary() if name == "summary" else fit.quantity(name)
+            is_of_species = (fit.spec.model, name) == ("presence", "response_curves")
+            options = {"alone": True} if is_of_species else {}  # as the fixtures' curves were made
+            table = fit.summary() if name == "summary" else fit.quantity(name, **options)
             for column, values in columns.items():
                 wanted = np.array(values, float)
                 np.testing.assert_allclose(table[column][:3], wanted, 1e-5, 1e-8, err_msg=name)

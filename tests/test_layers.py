@@ -47,7 +47,8 @@ def test_a_species_that_is_even_on_the_ground_prefers_no_latitude(crs, tmp_path,
     top = 15_538_711 if crs == "EPSG:3857" else 80
     grid = rasterio.Affine(top / 80, 0, 0, 0, -top / 80, top)
     path = layer(tmp_path / "north.asc", np.indices((80, 30))[0], grid, crs, "AAIGrid")
-    slope = fit(pd.DataFrame({"Longitude": 5.0, "Latitude": lat}), path).summary().loc["warmth"]
+    lon = rng.uniform(0, 30 * top / 80 / (111_319.5 if crs == "EPSG:3857" else 1), 3000)
+    slope = fit(pd.DataFrame({"Longitude": lon, "Latitude": lat}), path).summary().loc["warmth"]
     assert abs(slope["ml"]) < 3 * slope["ml_se"] < 0.006  # counting cells alike gives over 0.014
 
 

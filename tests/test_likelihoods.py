@@ -199,5 +199,4 @@ def test_elementwise_functions_match_scipy_to_rounding(rng):
     x = np.append(x, [0, -np.inf, np.inf, np.nan, -1e300, 1e300]).reshape(2, -1).T
     with np.errstate(over="ignore"):
         np.testing.assert_allclose(elementwise.exponential(x), np.exp(x), rtol=2e-15)
-        np.testing.assert_allclose(elementwise.cloglog(x), -np.expm1(-np.exp(x)), rtol=1e-12)
     np.testing.assert_allclose(elementwise.logistic(x), expit(x), rtol=2e-15)

@@ -7,6 +7,8 @@ import sys
 import pytest
 from conftest import ROOT, cli
 
+from bayes_maxent.manifest import folder_of
+
 MODEL = "model: logistic\ndata: data/{}.csv\nformula: y ~ x\nsampler: {{method: none}}\n"
 ROWS = "x,y\n1,0\n2,1\n3,0\n4,1\n"
 
@@ -129,3 +131,27 @@ def test_a_model_may_be_named_by_a_number(project):
     assert re.findall(r"output: reports/(.*)", done.stdout + done.stderr) == [
         "2020/calibration.html"
     ]
+
+
+def test_each_runs_as_batches_and_refits_only_what_changed(project):
+    (project / "models" / "first one.yaml").unlink()
+    (project / "models" / "second.yaml").write_text(MODEL.format("second") + "each: g")
+    rows, folder = project / "models" / "data" / "second.csv", project / "reports" / "second"
+    rows.write_text("x,y,g\n" + "".join(f"{row},{g}\n" for g in "aAb" for row in ROWS.split()[1:]))
+
+    def refitted(*targets):
+        before = {path: path.stat().st_mtime_ns for path in folder.glob("fits/*/fit.nc")}
+        assert (done := snakemake(project, *targets)).returncode == 0, done.stderr
+        paths = folder.glob("fits/*/fit.nc")
+        return {path.parent for path in paths if before.get(path) != path.stat().st_mtime_ns}
+
+    assert len(refitted()) == 3
+    assert due(project) == []
+    rows.write_text(rows.read_text() + "5,1,A\n1,1,lonely\n")
+    (folder / folder_of("b") / "fit.nc").unlink()
+    page = f"reports/second/{folder_of('A')}/report.html"
+    assert refitted("all", page) == {folder / folder_of("A"), folder / folder_of("b")}
+    assert (project / page).exists()
+    assert "Not fitted: lonely" in (project / "reports" / "index.html").read_text()
+    (folder / folder_of("a") / "fit.nc").unlink()
+    assert refitted() == {folder / folder_of("a")}

@@ -85,7 +85,7 @@ def test_swd_files_equal_one_table_and_minus_9999_is_missing(sites):
         assert fit.predict(background[-1:])["ml"].isna().all()
 
 
-@pytest.mark.parametrize(("presences", "classes"), [(5, 1), (12, 2), (20, 3), (100, 4)])
+@pytest.mark.parametrize(("presences", "classes"), [(5, 3), (79, 3), (80, 4)])
 def test_features_grow_with_the_presences(sites, presences, classes):
     fit = bm.Presence("presence ~ rain + height", prior={"family": "normal"}, sampler=POINT).fit(
         sites[116 - presences :]

@@ -143,7 +143,7 @@ def thumbnails(path: Path, most: int) -> tuple[dict[str, Array], tuple[float, ..
     """A map's bands with at most so many cells a side, and its left, right, bottom and top."""
     with rasterio.open(path, driver="GTiff") as file:
         step = max(1, max(file.shape) / most)
-        bands = file.read(out_shape=[max(1, round(size / step)) for size in file.shape])
+        bands = file.read(out_shape=tuple(max(1, round(size / step)) for size in file.shape))
         left, bottom, right, top = file.bounds
         return dict(zip(file.descriptions, bands, strict=True)), (left, right, bottom, top)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,9 @@ from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import Faults, without_faults
 from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, outputs_by
 from bayes_maxent.families.groups import Whose
+from bayes_maxent.families.linear import Linear
+
+_MANY = 2_000_000  # rows × draws
 
 
 class Predicted(NamedTuple):
@@ -40,6 +44,7 @@ class Predictor:
     names: list[str] = field(default_factory=list)  # of what is predicted, if there are several
     copies: int = 1  # the rows that it reads from each of the table's
     further: dict[str, Callable[[pd.DataFrame], Array]] = field(default_factory=dict)  # columns
+    linear: Linear | None = None  # the same predictions, if they can be put so
 
     @property
     def outputs(self) -> list[str]:
@@ -87,7 +92,13 @@ class Predictor:
 
     def predict(self, reader: Reader) -> Predicted:
         def compute(rows: pd.DataFrame) -> Array:
-            summaries = self._reduced(rows, self.estimates.summarize, "own")
+            if not self.linear or len(rows) * len(self.estimates.draws) < _MANY:
+                return joined(rows, self._reduced(rows, self.estimates.summarize, "own"))
+            summarize = partial(self.linear.summarize, estimates=self.estimates)
+            parts = (rows.iloc[own] for own in slices(len(rows), self.linear.weights.shape[1] + 50))
+            return np.vstack(list(threaded(lambda own: joined(own, summarize(own)), parts)))
+
+        def joined(rows: pd.DataFrame, summaries: Array) -> Array:
             return np.column_stack([summaries, *(own(rows) for own in self.further.values())])
 
         found, faults, doubts = self._for_table(reader, compute, len(self.outputs))

@@ -21,14 +21,6 @@ def _logistic(values: Array, out: Array) -> None:
         out[i] = 1 / (1 + exp(-values[i]))
 
 
-@compiled
-def _cloglog(values: Array, out: Array) -> None:
-    for i in range(len(values)):
-        v = exp(values[i])
-        series = v * (1 - v / 2 * (1 - v / 3 * (1 - v / 4)))  # where 1 − exp(−v) loses its digits
-        out[i] = series if v < 1e-3 else 1 - exp(-v)
-
-
 def _applying(kernel: Callable[[Array, Array], None]) -> Callable[[Array], Array]:
     def apply(values: Array) -> Array:
         out = np.empty(values.shape)
@@ -38,7 +30,7 @@ def _applying(kernel: Callable[[Array, Array], None]) -> Callable[[Array], Array
     return apply
 
 
-exponential, logistic, cloglog = map(_applying, (_exponential, _logistic, _cloglog))
+exponential, logistic = map(_applying, (_exponential, _logistic))
 
 
 def softmax(values: Array, axis: int) -> Array:

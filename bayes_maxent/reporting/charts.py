@@ -47,8 +47,10 @@ def intervals(
     if table["lower"].notna().any():
         axes.hlines(y, table["lower"], table["upper"], color=BLUE, lw=2)
         axes.plot(table[best_estimate(table)], y, "o", color=BLUE, ms=5, gid="posterior")
+    is_shared = table.filter(["ml", "map", "lower"]).notna().any().sum() > 1
     for name, marker, color, shift in (("ml", "x", ORANGE, -0.24), ("map", "+", GREEN, 0.24)):
         if name in table and table[name].notna().any():
+            shift *= is_shared
             axes.plot(table[name], y + shift, marker, color=color, ms=5, gid=name.upper())
     axes.set_yticks(y, labels)
     axes.tick_params(axis="y", length=0)

@@ -41,11 +41,11 @@ def _figures(fit: Fit) -> list[pd.DataFrame]:
         found.append(named(answers, answers["question"]).assign(kind="answer"))
     if (own := fit.family.key_figures(fit.estimates())) is not None:
         return [*found, own]
-    if fit.family.printed:
-        tables = {name.replace("_", " "): fit.quantity(name) for name in fit.family.printed}
-        return found + [
-            named(table, pd.Series(name, table.index)) for name, table in tables.items()
-        ]
+    for name in fit.family.printed:
+        if "mean" in (table := fit.quantity(name)):
+            found.append(named(table, pd.Series(name, table.index)))
+    if any("kind" not in own for own in found):
+        return found
     summary = fit.summary().drop(index=fit.family.wiggles)
     return [*found, summary.assign(quantity=summary.index, kind="parameter")]
 

@@ -19,6 +19,7 @@ from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, counted
 from bayes_maxent.families.estimates import interval, labelled, thinned
+from bayes_maxent.families.linear import sorted_summary
 from bayes_maxent.families.predictors import read_inputs
 from bayes_maxent.families.presence.niche import Niche
 from bayes_maxent.families.presence.presence import Presence
@@ -57,7 +58,16 @@ class _Species:
         thresholds = np.full(len(lams), options.threshold or 0.0)
         if options.threshold is None:
             thresholds = family.thresholds(niche, options.omission)
-        return cls(niche, thresholds, np.zeros((len(_SIZES), len(lams))))
+        return cls(niche, thresholds.astype(np.float32), np.zeros((len(_SIZES), len(lams))))
+
+    def suitability(self, cells: pd.DataFrame) -> tuple[Array, Array]:
+        """As (cells, draws), with NaN for an unseen label; and where it extrapolates."""
+        rows = read_inputs(Reader(Table(cells, "the layers")), self.niche.design.inputs)[0]
+        linear = self.niche.suitability
+        values = np.empty((len(rows), len(self.thresholds)), np.float32)
+        for part, eta in linear.in_blocks(linear.features(rows)):
+            values[part] = linear.linked(eta).clip(0, 1e30)
+        return values, self.niche.extrapolates(rows)
 
 
 @dataclass
@@ -75,43 +85,38 @@ class _Mapper:
             names += ["in_range", *["gained", "lost"] * (len(climates) > 1)]
         found = np.full((len(areas), len(names)), np.nan)
         parts = [
-            whole[part] for part in slices(len(whole), self.species[0].sizes.shape[1], 1_000_000)
+            whole[part] for part in slices(len(whole), self.species[0].sizes.shape[1], 3_000_000)
         ]
 
         def of(part: Array) -> tuple[Array, list[Array]]:
             return self._of_cells([own.iloc[part] for own in climates], areas[part])
 
         for part, (bands, sizes) in zip(parts, threaded(of, parts), strict=True):
-            found[part] = bands[:, : len(names)]
+            found[part] = bands
             for own, size in zip(self.species, sizes, strict=True):
-                own.sizes += size
+                own.sizes[: len(size)] += size
         self.counts["unseen"] += int(np.isnan(found[whole, 0]).sum())
         self.counts["beyond"] += int((found[whole, 3] > 0).sum())
         return pd.DataFrame(found, columns=names)
 
     def _of_cells(self, climates: list[pd.DataFrame], areas: Array) -> tuple[Array, list[Array]]:
-        total, beyond, sizes = np.zeros(1), np.zeros(len(areas)), []
-        is_known = np.ones(len(areas), bool)
+        total = np.zeros((len(areas), len(self.species[0].thresholds)), np.float32)
+        beyond, sizes, areas = np.zeros(len(areas)), [], areas.astype(np.float32)
         for own in self.species:
-            inputs = own.niche.design.inputs
-            rows = [
-                read_inputs(Reader(Table(cells, "the layers")), inputs)[0] for cells in climates
-            ]
-            values = [own.niche.at(cells) for cells in rows]
-            has_value = ~np.isnan(values[0][:, 0] + values[-1][:, 0])
-            now, later = (
-                (values[k] >= own.thresholds) & has_value[:, None] for k in (0, len(rows) - 1)
-            )
-            places = now, later, later & ~now, now & ~later
-            sizes.append(np.array([areas @ cells for cells in places]))
-            before, after = (1.0 * now, later) if self.is_richness else (values[0], values[-1])
-            total = total + (after - before if len(rows) > 1 else before)
-            beyond += own.niche.extrapolates(rows[-1]) / len(self.species)
-            # A label that a species has never met counts as outside its range.
-            is_known &= has_value | self.is_richness
-        chances = [cells.mean(axis=1) for cells in places[1:]]
-        bands = np.column_stack([total.mean(axis=1), interval(total, self.prob), beyond, *chances])
-        return np.where(is_known[:, None], bands, np.nan), sizes
+            values, extrapolates = zip(*map(own.suitability, climates), strict=True)
+            # A label that a species has never met is outside its range.
+            inside = [(cells >= own.thresholds).astype(np.float32) for cells in values]
+            mapped = inside if self.is_richness else values
+            total += mapped[1] - mapped[0] if len(climates) > 1 else mapped[0]
+            if len(climates) > 1:
+                kept = inside[0] * inside[1]
+                inside += [inside[1] - kept, inside[0] - kept]
+            sizes.append(np.array([areas @ cells for cells in inside]))
+            beyond += extrapolates[-1] / len(self.species)
+        chances = [cells.mean(axis=1, dtype=float) for cells in inside[-3:] if not self.is_richness]
+        is_unseen = np.isnan(total[:, :1])
+        bands = np.column_stack([sorted_summary(total, self.prob, np.asarray), beyond, *chances])
+        return np.where(is_unseen, np.nan, bands), sizes
 
 
 def map_ranges(

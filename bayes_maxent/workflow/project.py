@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -180,7 +181,8 @@ class Project:
         is_current = stored.is_file() and stored.read_text().strip() == fingerprint
         if not (is_current and path.exists()):
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(fingerprint + " is due" * (not is_current))
+            # Snakemake skips a job whose input has the same content as last time.
+            path.write_text(fingerprint + f" is due at {time.time()}" * (not is_current))
         return ancient(str(path)) if is_current else str(path)
 
     def memory_mb(self, name: str) -> int:

@@ -53,11 +53,12 @@ class SiteDistribution:
         return log_z if output == "raw" else log_z - entropy
 
     def lowest(self, lams: Array, share: float) -> Array:
-        """For each of `lams`: the features of the site below which that share of presences lie."""
+        """For each of `lams`: the λ · f below which that share of presences lie."""
 
-        def of(lam: Array) -> int:
+        def of(lam: Array) -> float:
             eta = self.features @ lam
             order = np.argsort(eta)
-            return order[np.searchsorted(softmax(self._log_weights(eta))[order].cumsum(), share)]
+            below = softmax(self._log_weights(eta))[order].cumsum()
+            return float(eta[order[(below[:-1] < share).sum()]])
 
-        return self.features[list(map(of, lams))]
+        return np.array(list(map(of, lams)))

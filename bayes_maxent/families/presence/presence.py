@@ -201,7 +201,7 @@ class Presence(Regression):
 
     def thresholds(self, niche: Niche, omission: float) -> Array:
         """For each λ: the suitability below which that share of its own presences would lie."""
-        return np.diag(niche.suitability(self._sites.lowest(niche.weights, omission)))
+        return niche.suitability.linked(self._sites.lowest(niche.weights, omission) - niche.shifts)
 
     def predictor(
         self, estimates: Estimates, output: str | None = None, clamp: bool | None = None
@@ -219,13 +219,17 @@ class Presence(Regression):
             return rows, faults, {"the model extrapolates: MESS is negative": is_outside}
 
         def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
-            features, width = niche.features(rows), len(estimates.stack)
-            return Evaluation.in_slices(
-                len(rows), width, lambda p: niche.suitability(features[p])[:, None]
-            )
+            linear = niche.suitability
+            features = linear.features(rows)
 
+            def values(part: slice) -> Array:
+                return linear.linked(features[part] @ linear.weights.T + linear.shifts)[:, None]
+
+            return Evaluation.in_slices(len(rows), len(estimates.stack), values)
+
+        further: dict[str, Any] = {"mess": self._range.mess}
         return Predictor(
-            estimates, list(self.inputs), read, evaluate, further={"mess": self._range.mess}
+            estimates, list(self.inputs), read, evaluate, further=further, linear=niche.suitability
         )
 
     @property
@@ -335,12 +339,12 @@ class Presence(Regression):
 
         If it moves `alone`, the others stay at their typical values among presences.
         """
-        estimates = estimates.thinned(500)
+        estimates = estimates.thinned(1000)
         rows, labels = self.profiles(
             self._variables(estimates, variables), representative(self.rows[self._is_present], 5000)
         )
         niche, sites = self.niche(estimates.stack), representative(self.rows, 10_000)
-        values = niche.at(rows if alone else sites)
+        values = niche.suitability.at(rows if alone else sites)
         table = estimates.summarize(values if alone else _nearness(labels, sites) @ values)
         return labelled(table, **labels, response=self.response)
 
@@ -395,7 +399,7 @@ class Presence(Regression):
 
         def suitability(sites: pd.DataFrame) -> Array:
             rows = read_inputs(Reader(Table(sites, "the fold")), family.inputs)[0]
-            return niche.at(rows)[:, 0]
+            return niche.suitability.at(rows)[:, 0]
 
         return presence_validation.Refit(suitability, family.thresholds(niche, 0.1)[0])
 

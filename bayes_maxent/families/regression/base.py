@@ -32,6 +32,8 @@ MOST_SHOWN = 12
 
 def bounded(features: Array) -> Array:
     """New rows' features, clipped in place against overflow; NaN where they are not finite."""
+    if features.min(initial=0) > -1e200 and features.max(initial=0) < 1e200:
+        return features
     features[np.isinf(features)] = np.nan
     return features.clip(-1e200, 1e200, out=features)
 

@@ -25,6 +25,7 @@ from bayes_maxent.families.base import Response, Statistics, refuse_by, whole_da
 from bayes_maxent.families.distributions import Weighted, affordable, bootstrapped
 from bayes_maxent.families.estimates import POINTS, Estimates, labelled
 from bayes_maxent.families.groups import KINDS_OF_EFFECT, Whose
+from bayes_maxent.families.linear import Linear
 from bayes_maxent.families.predictors import Evaluation, Predictor, read_inputs
 from bayes_maxent.families.regression import expectations
 from bayes_maxent.families.regression.averages import Averager, Population
@@ -162,7 +163,11 @@ class Classifier(Regression):
             return Evaluation.in_slices(len(rows), width, lambda part: self.shares(eta(part)))
 
         names = self.shown * (len(self.shown) > 1)
-        return Predictor(estimates, list(self.inputs), read, evaluate, names)
+        linear = None
+        if len(self.classes) == 2 and not self.groups:
+            weights, shifts = coefficients[:, 0], np.zeros(len(coefficients))
+            linear = Linear(lambda rows: bounded(self.matrix(rows)), weights, shifts, "logistic")
+        return Predictor(estimates, list(self.inputs), read, evaluate, names, linear=linear)
 
     def _response(self) -> Response:
         return whole_data(self).response(self.outcome, lambda rows: rows[self.outcome].cat.codes)
