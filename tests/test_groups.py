@@ -295,7 +295,7 @@ def test_both_kinds_of_effect_and_the_intraclass_correlation():
 
 def test_cross_validation_leaves_out_whole_groups():
     fit, rows = intercepts(), simulated()
-    values = np.array([binary(rows, *draw) for draw in fit.chains.reshape(-1, 3)[::8]])
+    values = np.array([binary(rows, *draw) for draw in fit.chains.reshape(-1, 3)])
     expected = np.log(len(values)) - logsumexp(-values, axis=0)
     assert fit.loo().pointwise["elpd"].to_numpy() == pytest.approx(expected, abs=0.08)
     assert len(fit.loo("row").pointwise) == len(rows)

@@ -73,13 +73,16 @@ def test_a_short_run_is_retried_and_a_failed_one_says_so_first(tmp_path):
 
 def test_a_new_data_set_compiles_nothing(wells):
     def compilations():
-        return len(machine_code._functions)
+        return machine_code._c_function.cache_info().currsize
 
     quick = {"draws": 200}
-    example("wells"), example("verbal_aggression")
+    bm.Logistic("switch ~ arsenic", sampler=quick).fit(wells)
+    bm.Pairwise(variables=["switch", "association"], sampler=quick).fit(wells)
     before = compilations()
     bm.Logistic("switch ~ 0 + arsenic", sampler=quick).fit(wells.head(37))
-    bm.Logistic("species ~ sex", sampler=quick).fit(data("penguins"))
+    bm.Logistic("species ~ sex", prior={"family": "horseshoe"}, sampler={"retries": 0}).fit(
+        data("penguins")
+    )
     bm.Choice("chosen ~ cost", group="traveller", sampler=quick).fit(data("travel_mode"))
     bm.Pairwise(variables=["species", "sex", "year"], sampler=quick).fit(data("penguins").dropna())
     assert compilations() == before
@@ -100,8 +103,8 @@ def test_a_diagonal_factor_gives_the_same_posterior(wells, monkeypatch):
     assert_posterior(model.fit(wells), dense["mean"], dense["sd"])
 
 
-def test_fits_may_run_in_threads(wells, monkeypatch):
-    monkeypatch.setattr(machine_code, "_functions", {})
+def test_fits_may_run_in_threads(wells):
+    machine_code._c_function.cache_clear()
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(bm.Logistic("switch ~ arsenic").fit, [wells] * 3)
     for other in others:
@@ -172,6 +175,7 @@ def test_reduced_precision_gives_the_double_precision_posterior(kind, rng, monke
     }
     model = bm.Logistic("y ~ x + z", weights="w", counts=True, prior={"family": "normal"})
     frame = frame.assign(**changes[kind])
+    monkeypatch.setattr("bayes_maxent.inference.sampling._WORTH_SINGLE", 0)
     fit = model.fit(frame)
     monkeypatch.setattr(
         "bayes_maxent.likelihoods.softmax.Softmax.single_precision", lambda self: self

@@ -1,27 +1,28 @@
-"""The fast engine: NUTS on the fused log density. It imports PyMC only if it has to compile."""
-
-from typing import Any
+"""The fast engine: NUTS on the plain model's log density, compiled and whitened."""
 
 import numpy as np
 
-from bayes_maxent.arrays import Array
+from bayes_maxent.backends.density_kernels import transported_density, whitened_density
+from bayes_maxent.backends.prior_kernels import KINDS, Factors, PriorArrays
 from bayes_maxent.inference.draws import Draws
-from bayes_maxent.inference.whitening import Reparameterized
+from bayes_maxent.inference.whitening import Reparameterized, Whitened
 from bayes_maxent.native.c_function import LogDensity
 from bayes_maxent.native.nuts import Settings, run_nuts
 from bayes_maxent.native.slices import run_slices
+from bayes_maxent.priors.families import Fixed, Normal
+from bayes_maxent.priors.prior import Prior
 
 
 def log_density(whitened: Reparameterized) -> LogDensity:
-    arrays = _arrays(whitened)
-
-    def build() -> Any:
-        from bayes_maxent.backends.fused_graph import compiled_log_density
-
-        return compiled_log_density(whitened, arrays)
-
-    kernels = [factor.kernel.__name__ for factor in whitened.factors()]
-    return LogDensity(arrays, kernels, build)
+    fused = whitened.factors()
+    parts = [LogDensity(factor.kernel, factor.arrays) for factor in fused]
+    factors = Factors(
+        np.array([part.addresses for part in parts]),
+        np.array([(factor.start, factor.stop) for factor in fused]),
+        np.array([factor.power for factor in fused], float),
+    )
+    kernel = whitened_density if isinstance(whitened, Whitened) else transported_density
+    return LogDensity(kernel, (_prior_arrays(whitened.prior), factors, *whitened.arrays), parts)
 
 
 def run(whitened: Reparameterized, settings: Settings, method: str = "nuts") -> Draws:
@@ -32,18 +33,30 @@ def run(whitened: Reparameterized, settings: Settings, method: str = "nuts") -> 
     return whitened.draws(chains, statistics=statistics, seconds=seconds)
 
 
-def _arrays(whitened: Reparameterized) -> dict[str, Array]:
-    """Every number that the log density reads."""
-    prior = whitened.prior
-    arrays = whitened.arrays | {"ends": whitened.ends, "order": prior.order}
-    for part in prior.parts:
-        assert f"{part.name}_places" not in arrays, "a prior has one part for each family"
-        arrays |= {f"{part.name}_{field}": values for field, values in vars(part).items()}
-    for i, factor in enumerate(whitened.factors()):
-        arrays |= {f"data_{i}_{j}": array for j, array in enumerate(factor.arrays)}
-        arrays |= {f"span_{i}": [factor.start, factor.stop], f"power_{i}": float(factor.power)}
-    return {
-        name: np.require(values, requirements=["C", "W"])
-        for name, values in arrays.items()
-        if values is not None
-    }
+def _prior_arrays(prior: Prior) -> PriorArrays:
+    """Hyperparameters are further coordinates, each with a family of fixed scale."""
+    depth = max((len(part.halves()) for part in prior.hierarchical), default=1)
+    hyper, slab = np.full((prior.size, depth), -1), np.zeros(prior.size)
+    parts = [part if isinstance(part, Fixed) else Normal(**vars(part)) for part in prior.parts]
+    places, count = [part.places for part in parts], 0
+    for part in prior.hierarchical:
+        slab[part.places] = 0 if part.slab is None else part.slab**-2
+        for k, (half, taken) in enumerate(part.halves()):
+            hyper[part.places, k] = count + taken
+            parts.append(half)
+            places.append(prior.size + count + half.places)
+            count += len(half.places)
+    order = np.argsort(np.concatenate(places))
+    firsts = np.cumsum([0, *(len(part.first) for part in parts)])
+    return PriorArrays(
+        np.concatenate([part.mean for part in parts], dtype=float)[order],
+        np.concatenate([part.scale for part in parts], dtype=float)[order],
+        np.concatenate([first + part.block for first, part in zip(firsts, parts, strict=False)])[
+            order
+        ],
+        np.repeat([KINDS.index(type(part)) for part in parts], np.diff(firsts)),
+        np.concatenate([part.block_size[part.first] for part in parts], dtype=float),
+        np.concatenate([part.shape[part.first] for part in parts], dtype=float),
+        hyper,
+        slab,
+    )

@@ -28,9 +28,10 @@ def resample(target: Whitened, size: int, seed: int) -> Resample:
 
     rng = np.random.default_rng(seed)
     z = rng.normal(size=(size, target.prior.size))
-    u, log_jacobian = target.whitening.unwhiten(z)
+    u = target.whitening.unwhiten(z, target.sds)
+    log_jacobian = np.log(np.abs(u[:, target.whitening.signs != 0])).sum(axis=1)
     log_ratios = target.likelihood.values(target.prior.theta(u)) + target.prior.log_density(u)
-    log_ratios += (log_jacobian + z**2 / 2).sum(axis=1)
+    log_ratios += log_jacobian + (z**2).sum(axis=1) / 2
     # ArviZ takes a log-likelihood to leave out, hence the sign.
     log_weights, k = array_stats.psislw(-np.maximum(log_ratios - log_ratios.max(), -700))
     cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))

@@ -22,6 +22,7 @@ from bayes_maxent.spec import SamplerSpec
 type Engine = Callable[[Reparameterized, Settings, str], Draws]  # by a method
 
 _LOG_DENSITY_ERROR = 0.02  # the most by which single precision may tilt the log posterior
+_WORTH_SINGLE = 50_000  # multiplications a gradient; below that it only costs a compilation
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.99, 0.999)
 _MOST_SLICED = 60  # dimensions
 _MOST_THINNING = 16
@@ -51,6 +52,8 @@ class Posterior:
 
 def sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
     """In single precision, if that gives the same posterior."""
+    if whitened.likelihood.work < _WORTH_SINGLE:
+        return _sample(whitened, spec, engine)
     fast = replace(whitened, likelihood=whitened.likelihood.single_precision())
     if fast.likelihood is not whitened.likelihood:
         probes = np.array([fast.plausible_position(seed) for seed in range(6)])

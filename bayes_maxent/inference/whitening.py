@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import rq
@@ -22,42 +22,33 @@ from bayes_maxent.spec import SamplerSpec
 _COSTLY = 100_000  # multiplications a gradient, past which fewer steps outweigh better tails
 
 
-@dataclass(frozen=True)
-class Whitening:
-    """u = centre + sd · (factor @ z), from the Laplace approximation. Fields are arrays or tensors.
+class Whitening(NamedTuple):
+    """u = centre + sd · (factor @ z), from the Laplace approximation.
 
     Under a hierarchical prior, centre and spread follow the current scale as they would in a
     Gaussian model, which removes the funnel for weak and strong coefficients alike.
     A coordinate with a sign is on the log scale.
     """
 
-    centre: Any
-    sd: Any
-    factor: Any  # an upper triangle, or its diagonal as one column
-    signs: Any = None
-    typical: Any = None  # the prior SDs that centre and factor belong to
-    pull: Any = None  # the prior's share of each coordinate's precision there
-    mean: Any = None  # what the prior pulls toward
+    centre: Array
+    sd: Array
+    factor: Array  # an upper triangle, or its diagonal as one column
+    signs: Array
+    typical: Array  # the prior SDs that centre and factor belong to
+    pull: Array  # the prior's share of each coordinate's precision there
+    mean: Array  # what the prior pulls toward
 
-    def unwhiten(self, z: Array, sds: Array | None = None) -> tuple[Array, Array]:
-        """Rows of z as in `place`."""
-        is_diagonal = self.factor.shape[1] == 1
-        return self.place(z * self.factor.T if is_diagonal else z @ self.factor.T, sds, np)
-
-    def place(self, moves: Any, sds: Any, xp: Any) -> tuple[Any, Any]:
-        """From factor · z: u, and each coordinate's log-Jacobian beyond the factor's.
-
-        `xp` is NumPy or PyTensor.
-        """
-        u, log_jacobian = self.centre + self.sd * moves, xp.zeros_like(moves)
-        if self.typical is not None:
+    def unwhiten(self, z: Array, sds: Array) -> Array:
+        """Rows of z, at those rows of prior SDs, as u."""
+        moves = self.sd * (z * self.factor.T if self.factor.shape[1] == 1 else z @ self.factor.T)
+        if (sds == self.typical).all():
+            u = self.centre + moves
+        else:
             stretch = (1 - self.pull + self.pull * (self.typical / sds) ** 2) ** -0.5
-            u = self.mean + ((self.centre - self.mean) * stretch + self.sd * moves) * stretch
-            log_jacobian = xp.log(stretch)
-        if self.signs is None:
-            return u, log_jacobian
-        logs = u * abs(self.signs)
-        return u - logs + self.signs * xp.exp(logs), log_jacobian + logs
+            u = self.mean + ((self.centre - self.mean) * stretch + moves) * stretch
+        is_signed = self.signs != 0
+        u[:, is_signed] = self.signs[is_signed] * np.exp(u[:, is_signed])
+        return u
 
 
 @dataclass(frozen=True)
@@ -76,7 +67,7 @@ class Reparameterized(ABC):
 
     @property
     @abstractmethod
-    def arrays(self) -> dict[str, Any]:
+    def arrays(self) -> tuple[Any, ...]:
         """What the compiled density needs of it."""
 
     @abstractmethod
@@ -191,8 +182,7 @@ class Whitened(Reparameterized):
         factor = np.array(
             (factor if is_dense else sd[:, None]) / sd[:, None], np.float32, order="C"
         )
-        following = (sds, pull, prior.mean) if prior.hierarchical else ()
-        whitening = Whitening(centre, sd, factor, signs if signs.any() else None, *following)
+        whitening = Whitening(centre, sd, factor, 1.0 * signs, 1.0 * sds, pull, 1.0 * prior.mean)
         return cls(likelihood, prior, sds, theta, whitening, normal)
 
     @property
@@ -204,8 +194,9 @@ class Whitened(Reparameterized):
         return None if self.prior.basis is None else self.likelihood.after(self.prior.basis)
 
     @property
-    def arrays(self) -> dict[str, Any]:
-        return vars(self.whitening) | {"basis": None if self._with_basis else self.prior.basis}
+    def arrays(self) -> tuple[Any, ...]:
+        is_needed = self.prior.basis is not None and not self._with_basis
+        return self.whitening, self.prior.basis if is_needed else np.empty((0, 0))
 
     def factors(self) -> list[Fused]:
         return (self._with_basis or self.likelihood).factors()
@@ -219,7 +210,7 @@ class Whitened(Reparameterized):
     def unpack(self, positions: Array) -> tuple[Array, Array]:
         """Rows of positions as u and τ."""
         sds, tau = self.scales(positions, self.sds)
-        return self.whitening.unwhiten(positions[:, : self.size], sds)[0], tau
+        return self.whitening.unwhiten(positions[:, : self.size], sds), tau
 
     def thetas(self, positions: Array) -> Array:
         return self.prior.theta(self.unpack(positions)[0])

@@ -72,8 +72,11 @@ def point_masses(
     theta: Array, features: Array, log_weights: Array, outer: Array
 ) -> tuple[Array, float, float]:
     """The masses up to a factor, their total, and log Z."""
-    mass = features @ theta.astype(features.dtype) + log_weights
-    top, total, beyond = mass.max(), 0.0, 0.0
+    mass = features @ theta.astype(features.dtype)
+    top, total, beyond = mass[0] + log_weights[0], 0.0, 0.0
+    for i in range(len(mass)):
+        mass[i] += log_weights[i]
+        top = mass[i] if mass[i] > top else top
     for i in range(len(mass)):
         mass[i] = exp(mass[i] - top)
     for i in range(len(mass)):
@@ -91,8 +94,11 @@ def points_kernel(
     value, gradient = 0.0, np.empty(means.shape)
     for k in range(len(counts)):
         mass, total, log_z = point_masses(thetas[k], features, log_weights, outer)
-        value += counts[k] * ((thetas[k] * means[k]).sum() - log_z)
-        gradient[k] = counts[k] * (means[k] - (mass @ features) / total)
+        sums = mass @ features
+        value -= counts[k] * log_z
+        for j in range(len(sums)):
+            value += counts[k] * thetas[k, j] * means[k, j]
+            gradient[k, j] = counts[k] * (means[k, j] - sums[j] / total)
     return value, gradient.ravel()
 
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.native.cache import compiled
+from bayes_maxent.native.cache import inlined
 
 _INLINE: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
@@ -92,7 +92,7 @@ def _log(x: Any) -> Any:
     return polynomial
 
 
-@compiled
+@inlined
 def softmax_residuals(utilities: Array, counts: Array, totals: Array, scratch: Array) -> float:
     """The log-likelihood of a block of choices; `utilities` become observed − expected counts.
 

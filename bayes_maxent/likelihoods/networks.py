@@ -13,7 +13,7 @@ from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.errors import InputError
 from bayes_maxent.likelihoods.fast_math import exp
-from bayes_maxent.native.cache import compiled
+from bayes_maxent.native.cache import compiled, inlined
 
 MOST_SWEEPS = 512
 BLANK = -1  # in place of a level
@@ -234,7 +234,7 @@ def unpack(theta: Array, pairs: Array, size: int) -> Array:
     return matrix
 
 
-@compiled
+@inlined
 def _pair_energies(w: Array, a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
     """The energy as ab[a, b] + bc[b, c] + ca[c, a]; each holds one group's own terms."""
     aw, bw, cw = a @ w, b @ w, c @ w
@@ -249,7 +249,7 @@ def _pair_energies(w: Array, a: Array, b: Array, c: Array) -> tuple[Array, Array
     return ab, bc, ca
 
 
-@compiled
+@inlined
 def _highest(values: Array) -> float:
     top = -np.inf
     for value in values.ravel():
@@ -257,7 +257,7 @@ def _highest(values: Array) -> float:
     return top
 
 
-@compiled
+@inlined
 def _shifted_exp(energies: Array, top: float) -> Array:
     # The floor keeps products of three out of the slow subnormal range.
     flat, masses = energies.ravel(), np.empty(energies.size)
@@ -266,7 +266,7 @@ def _shifted_exp(energies: Array, top: float) -> Array:
     return masses.reshape(energies.shape)
 
 
-@compiled
+@inlined
 def _multiply(target: Array, factors: Array) -> Array:
     flat, other = target.ravel(), factors.ravel()
     for i in range(len(flat)):
@@ -274,7 +274,7 @@ def _multiply(target: Array, factors: Array) -> Array:
     return target
 
 
-@compiled
+@inlined
 def _pair_masses(ab: Array, bc: Array, ca: Array) -> tuple[float, Array, Array, Array]:
     """Each two groups' marginal, not normalized: it sums to Z / exp(the first value)."""
     tops = _highest(ab), _highest(bc), _highest(ca)

@@ -4,10 +4,10 @@ import numpy as np
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.likelihoods.fast_math import softmax_residuals
-from bayes_maxent.native.cache import compiled
+from bayes_maxent.native.cache import compiled, inlined
 
 
-@compiled
+@inlined
 def _add_utilities(eta: Array, panel: Array, weights: Array) -> None:
     """eta += weights @ panel, four features at a time to spare loads and stores."""
     fours = len(panel) - len(panel) % 4
@@ -22,7 +22,7 @@ def _add_utilities(eta: Array, panel: Array, weights: Array) -> None:
             eta[i] += wa * a[i]
 
 
-@compiled
+@inlined
 def _add_gradient(gradient: Array, panel: Array, residuals: Array) -> None:
     """gradient += panel @ residuals."""
     fours, zero = len(panel) - len(panel) % 4, panel.dtype.type(0)
@@ -45,6 +45,14 @@ def _add_gradient(gradient: Array, panel: Array, residuals: Array) -> None:
         gradient[j] += sa
 
 
+@inlined
+def _most_slots(starts: Array) -> int:
+    most = 0
+    for block in range(len(starts) - 1):
+        most = max(most, starts[block + 1] - starts[block])
+    return most
+
+
 @compiled
 def softmax_kernel(
     theta: Array,
@@ -59,7 +67,7 @@ def softmax_kernel(
     _, features, sets = panels.shape
     weights = theta.astype(panels.dtype).reshape(-1, features)
     gradient = np.zeros(weights.shape)
-    utilities = np.empty((np.diff(starts).max(), sets), panels.dtype)
+    utilities = np.empty((_most_slots(starts), sets), panels.dtype)
     scratch = np.empty((3, sets), panels.dtype)
     value = 0.0
     for block in range(len(totals)):
@@ -89,7 +97,7 @@ def softmax_values(
 ) -> Array:
     """Values at many θ, given as (rows of θ, draws, features), through matrix products."""
     draws, sets = weights.shape[1], panels.shape[2]
-    products = np.empty((np.diff(starts).max(), draws, sets), panels.dtype)
+    products = np.empty((_most_slots(starts), draws, sets), panels.dtype)
     utilities = np.empty((len(products), sets), panels.dtype)
     scratch = np.empty((3, sets), panels.dtype)
     values = np.zeros(draws)
@@ -124,7 +132,7 @@ def grouped_softmax_kernel(
     """As `softmax_kernel`, with effects after θ. Each set's value goes to `values`, if any."""
     _, features, sets = panels.shape
     weights, gradient = point.astype(panels.dtype), np.zeros(len(point))
-    utilities = np.empty((np.diff(starts).max(), sets), panels.dtype)
+    utilities = np.empty((_most_slots(starts), sets), panels.dtype)
     scratch = np.empty((3, sets), panels.dtype)
     value = 0.0
     for block in range(len(totals)):

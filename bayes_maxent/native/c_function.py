@@ -1,54 +1,51 @@
-"""A log density as a C function, which is kept on disk.
+"""A kernel as a C function, which is kept on disk.
 
-It is built only for a structure that the cache lacks. The data arrive by address,
-so one function serves every data set, and chains call it without the GIL.
+The data arrive by address. So one function serves every data set, chains call it without the GIL,
+and one such function can call another without being compiled together with it.
 """
 
 import ctypes
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from bayes_maxent.arrays import Array
-from bayes_maxent.native.cache import DiskCache, give_pytensor_a_folder
+from bayes_maxent.native.cache import DiskCache
 
 _DOUBLES = types.CPointer(types.double)
 _ARGUMENTS = (types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
 _REJECTED = 1  # nutpie counts a step with a positive status as a divergence
-
-_functions: dict[str, Any] = {}
-_to_compile: dict[str, tuple[Callable[[], Any], dict[str, Array]]] = {}
+_intrinsic: Any = intrinsic  # its type hints do not drop the first argument
 
 
 class LogDensity:
     """`function(size, position, gradient, value, data)` fills in the gradient and the value."""
 
     def __init__(
-        self, arrays: dict[str, Array], structure: object, build: Callable[[], Any]
+        self, kernel: Callable[..., Any], arrays: tuple[Any, ...], calls: Sequence[object] = ()
     ) -> None:
-        """`build` gives a Numba function of a position and the arrays, to a value and gradient.
+        """`kernel(position, *arrays)` gives a value and its gradient. Arrays may come in tuples.
 
-        Its code may depend only on `structure`, and on the arrays' names and types.
+        It keeps alive the densities that it `calls`.
         """
-        self.arrays = arrays
-        self.data = np.array([word for a in arrays.values() for word in _header(a)], np.intp)
-        facts = structure, [(name, a.dtype.str, a.ndim) for name, a in arrays.items()]
-        key = hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
+        self.arrays, self._calls = _contiguous(arrays), calls
+        self.data = np.array(_header(self.arrays), np.intp)
         with global_compiler_lock:  # fits may run in threads
-            if key not in _functions:
-                _to_compile[key] = build, arrays
-                try:
-                    _functions[key] = _c_function(key)
-                finally:
-                    del _to_compile[key]
-        self.function = _functions[key]
+            self.function = _c_function(kernel, numba.typeof(self.arrays))
+
+    @property
+    def addresses(self) -> tuple[int, int]:
+        """What `call_at` takes."""
+        return self.function.address, self.data.ctypes.data
 
     def __call__(self, position: Array) -> tuple[float, Array]:
         """The value and gradient; the value is −∞ where the sampler would reject the position."""
@@ -58,45 +55,57 @@ class LogDensity:
         return -np.inf if status else arrays[2][0], arrays[1]
 
 
-def _header(array: Array) -> list[int]:
-    """An array as Numba lays it out. It has no owner, so threads share no reference count."""
-    return [0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides]
+def _contiguous(own: Any) -> Any:
+    if not isinstance(own, tuple):
+        return np.require(own, requirements=["C", "W"])
+    return getattr(own, "_make", tuple)(map(_contiguous, own))
 
 
-def _c_function(key: str) -> Any:
-    def log_density(size: int, position: Any, gradient: Any, value: Any, data: Any) -> int:
-        try:
-            logp, slope = _evaluate(key, numba.carray(position, size), data)
-        except Exception:
-            return _REJECTED
-        value[0] = total = logp.item()
-        for j, entry in enumerate(slope):
-            gradient[j] = entry
-            total += entry
-        return 0 if np.isfinite(total) else _REJECTED
-
-    log_density.__qualname__ = f"log_density_{key}"
-    function: Any = CFunc(log_density, (_ARGUMENTS, types.int64), {}, {})
-    # The code never reads its modules, and loading them would import PyTensor.
-    function._cache = DiskCache(log_density.__qualname__, needs_modules=False)
-    function.compile()
-    return function
+def _header(own: Any) -> list[int]:
+    """Arrays as Numba lays them out. They have no owner, so threads share no reference count."""
+    if isinstance(own, tuple):
+        return [word for item in own for word in _header(item)]
+    return [0, 0, own.size, own.itemsize, own.ctypes.data, *own.shape, *own.strides]
 
 
-def _evaluate(key: str, position: Array, data: Any) -> tuple[Array, Array]:
-    raise NotImplementedError("Only compiled code can call this.")
-
-
-@overload(_evaluate, prefer_literal=True, strict=False)
-def _compile(key: Any, position: Any, data: Any) -> Any:
-    """Numba calls this only when it has to compile."""
-    give_pytensor_a_folder()
-    build, examples = _to_compile[key.literal_value]
-    function, arrays = build(), numba.typeof(tuple(examples.values()))
-
+@cache
+def _c_function(kernel: Callable[..., Any], arrays: Any) -> Any:
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = builder.bitcast(arguments[0], context.get_data_type(arrays).as_pointer())
         return context.unpack_value(builder, arrays, pointer)
 
-    arrays_at: Any = intrinsic(lambda _, address: (arrays(address), load))
-    return lambda key, position, data: function(position, *arrays_at(data))
+    arrays_at = _intrinsic(lambda _, address: (arrays(address), load))
+
+    def log_density(size: int, position: Any, gradient: Any, value: Any, data: Any) -> int:
+        arguments = (numba.carray(position, size), *arrays_at(data))
+        try:
+            logp, slope = kernel(*arguments)
+        except Exception:
+            return _REJECTED
+        value[0] = logp
+        for j in range(len(slope)):
+            gradient[j] = slope[j]
+            logp += slope[j]
+        return 0 if np.isfinite(logp) else _REJECTED
+
+    key = hashlib.sha256(repr(arrays).encode()).hexdigest()[:16]
+    log_density.__qualname__ = f"{kernel.__name__}_{key}"
+    function: Any = CFunc(log_density, (_ARGUMENTS, types.int64), {}, {})
+    function._cache = DiskCache(log_density.__qualname__)
+    function.compile()
+    return function
+
+
+@_intrinsic
+def call_at(_: Any, function: Any, data: Any, position: Any, gradient: Any, value: Any) -> Any:
+    """In compiled code: call the `LogDensity` at these `addresses`, and return its status."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(signature.args[2:], arguments[2:], strict=True)
+        arrays = [context.make_array(kind)(context, builder, own) for kind, own in pairs]
+        data = builder.inttoptr(arguments[1], context.get_value_type(types.voidptr))
+        passed = [arrays[0].nitems, *(array.data for array in arrays), data]
+        kind = ir.FunctionType(ir.IntType(64), [own.type for own in passed])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), passed)
+
+    return types.int64(function, data, position, gradient, value), generate

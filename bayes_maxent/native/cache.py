@@ -22,24 +22,25 @@ import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 from bayes_maxent.files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
 _COMPILED_SOURCES = (
-    *("backends/fused*.py", "inference/modes.py", "inference/whitening.py"),
+    *("backends/*kernels.py", "inference/modes.py", "inference/whitening.py"),
     *("inference/mixed/cholesky.py", "inference/mixed/transport.py", "inference/mixed/*kernels.py"),
-    *("likelihoods/*.py", "native/*.py", "priors/covariances.py", "priors/families.py"),
+    *("likelihoods/*.py", "native/*.py", "priors/families.py"),
 )
 # Not the full `fastmath`, which would assume that nothing is infinite.
-_FLAGS = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: Any = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
 
 
 @cache
 def code_version() -> str:
     """Changes with anything that goes into the machine code."""
     files = sorted(file for pattern in _COMPILED_SOURCES for file in _PACKAGE.glob(pattern))
-    libraries = [platform.python_version(), *map(version, ("numba", "numpy", "pymc", "pytensor"))]
+    libraries = [platform.python_version(), *map(version, ("numba", "numpy", "scipy"))]
     contents = b"".join(map(Path.read_bytes, files)) + repr(libraries).encode()
     return hashlib.sha256(contents).hexdigest()[:16]
 
@@ -47,8 +48,8 @@ def code_version() -> str:
 class DiskCache(NullCache):
     """Where it cannot write, each process compiles for itself."""
 
-    def __init__(self, name: str, needs_modules: bool = True) -> None:
-        self._name, self._needs_modules = name, needs_modules
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         home = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()
@@ -66,9 +67,8 @@ class DiskCache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses mean nothing in another process
             return
-        *code, modules = result._reduce()
         with suppress(OSError), replacing(self._path(signature, result.codegen)) as draft:
-            draft.write_bytes(dumps((*code, modules if self._needs_modules else ())))
+            draft.write_bytes(dumps(result._reduce()))
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
@@ -77,10 +77,14 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     A caller always gets its own copy. Otherwise the linker would pick whichever copy was loaded
     first, and as they round differently, a first run would give other draws than later ones.
     """
-    options: Any = {"nogil": True, "fastmath": _FLAGS, "error_model": "numpy", "forceinline": True}
-    dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(nogil=True, forceinline=True, **_OPTIONS)(function)
     dispatcher._cache = DiskCache(f"{function.__module__}.{function.__name__}")
     return dispatcher
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """For what only compiled code calls. It compiles sooner, as it needs no entry from Python."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def give_pytensor_a_folder() -> None:

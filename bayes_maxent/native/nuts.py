@@ -100,7 +100,7 @@ def _nutpie_model(density: LogDensity, plausible: Callable[[int], Array]) -> Any
         shape_info=(["position"], None, [(size,)]),
         _n_dim=size,
         _shapes={"position": (size,)},
-        shared_data=density.arrays,  # the model keeps them alive while any chain runs
+        shared_data={"density": density},  # the model keeps its arrays alive while any chain runs
         **dict.fromkeys(["dims", "shared_var_keys", "logp_func", "expand_func", "_coords"]),
     )
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.native.c_function import LogDensity
-from bayes_maxent.native.cache import compiled
+from bayes_maxent.native.cache import compiled, inlined
 from bayes_maxent.native.nuts import Settings
 
 _WIDTH, _MOST_STEPS = 4.0, 50  # in SDs; and how many of those a slice may step out
@@ -21,7 +21,7 @@ _MOVES = 3  # a dimension, for each draw
 _ROUNDS = (10, 10, 10, 20, 20, 40, 100)  # the draws from which the lines' directions are learned
 
 
-@compiled
+@inlined
 def _height(function: Any, data: Array, position: Array, outputs: Array) -> float:
     """`outputs` receives the value, and then the gradient."""
     status = function(
@@ -30,7 +30,7 @@ def _height(function: Any, data: Array, position: Array, outputs: Array) -> floa
     return -np.inf if status else outputs[0]
 
 
-@compiled
+@inlined
 def _move(function: Any, data: Array, here: Array, line: Array, outputs: Array, rng: Any) -> Array:
     """`outputs` holds the value here, and then that at the new position."""
     level, low = outputs[0] - rng.standard_exponential(), -rng.random()

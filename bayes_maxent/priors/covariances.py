@@ -41,6 +41,12 @@ class Covariances:
     def is_sd(self) -> Array:
         return self.places[0] == self.places[1]
 
+    @cached_property
+    def leaders(self) -> Array:
+        """For each entry, the one on the diagonal of its row."""
+        rows = self.places[0]
+        return (self.is_sd & (rows[:, None] == rows)).argmax(axis=1)
+
     @property
     def count(self) -> int:
         """Of all levels' effects."""
@@ -122,19 +128,8 @@ class Covariances:
         ratios = rng.normal(size=(size, len(rows)))
         ratios /= np.sqrt(rng.chisquare(self.powers - earlier, shape))[:, rows]
         sds = self.scales * rng.standard_t(self.dfs, shape)
-        same_row = 1.0 * (rows[:, None] == rows)
-        return entries_of(np.where(self.is_sd, sds[:, rows], ratios), self.is_sd, same_row, np)[0]
-
-
-def entries_of(values: Any, is_sd: Any, same_row: Any, xp: Any) -> tuple[Any, Any]:
-    """From each row's SD, and its other entries over its last: the entries, and SD / last.
-
-    An SD's sign changes nothing. `xp` is NumPy or PyTensor.
-    """
-    ratios = values * (1 - is_sd) + is_sd
-    lengths = xp.sqrt((ratios[..., None, :] ** 2 * same_row).sum(axis=-1))
-    sds = ((values * is_sd)[..., None, :] * same_row).sum(axis=-1)
-    return sds * ratios / lengths, lengths
+        ratios[:, self.is_sd] = 1
+        return sds[:, rows] * ratios / np.linalg.norm(self.lower(ratios), axis=-1)[:, rows]
 
 
 def _times(v: Array, factor: Array) -> Array:

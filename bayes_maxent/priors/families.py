@@ -15,7 +15,7 @@ FAMILIES: dict[str, type["Distribution"]] = {}
 
 @dataclass(frozen=True)
 class Distribution(ABC):
-    """One family's prior on some of the coordinates u. The fields are arrays, or their tensors."""
+    """One family's prior on some of the coordinates u."""
 
     name: ClassVar[str]
     default_scale: ClassVar[float]
@@ -49,6 +49,11 @@ class Distribution(ABC):
         return cls.on(places, mean, scale * ones, shape * ones, places)
 
     @classmethod
+    def around_zero(cls, scale: Array, shape: float = 0) -> Self:
+        places = np.arange(len(scale))
+        return cls(places, 0 * scale, scale, 0 * scale + shape, places, 0 * scale + 1, places)
+
+    @classmethod
     def merged(cls, parts: list[Any]) -> Self:
         """One part for the coordinates of several."""
         fields = [(p.places, p.mean, p.scale, p.shape, p.places[p.first][p.block]) for p in parts]
@@ -70,25 +75,46 @@ class Distribution(ABC):
 
     @abstractmethod
     def pymc(self, mean: Any, scale: Any) -> Any:
-        """The distribution in PyMC, as `.dist` gives it. Both engines take the prior from here."""
+        """The distribution in PyMC, as `.dist` gives it."""
 
 
 class Fixed(Distribution):
     """A family whose scale is stated. x is (u − mean) / scale."""
 
+    kink: ClassVar[float] = 0.0  # the log density is −kink · |x|, if it has one at 0
+
+    @staticmethod
     @abstractmethod
+    def radial(squares: Any, size: Any, shape: Any) -> tuple[Any, Any]:
+        """A block's log density from its Σx², up to a constant; and the slope along that sum.
+
+        It is plain arithmetic, so that NumPy can run it and Numba can compile it.
+        """
+
+    @abstractmethod
+    def _log_constant(self) -> Array | float:
+        """Of each coordinate's block."""
+
+    def _radial(self, x: Array) -> tuple[Array, Array]:
+        """For each coordinate's block, over the last axis."""
+        squares = x**2
+        if len(self.first) < len(self.block):
+            totals = np.zeros(x.shape[::-1])
+            np.add.at(totals, self.block, squares.T)
+            squares = totals[self.block].T
+        return self.radial(squares, self.block_size, self.shape)
+
     def log_density(self, x: Array) -> Array:
         """Each coordinate's share."""
+        return (self._radial(x)[0] + self._log_constant()) / self.block_size
 
-    @abstractmethod
     def precision(self, x: Array) -> Array:
         """Of a normal approximation. Without a kink, the log density's slope is −precision · x."""
-
-    kink: ClassVar[float] = 0.0  # the log density is −kink · |x|, if it has one at 0
+        return -2 * self._radial(x)[1] * np.ones_like(x)
 
 
 class Hierarchical(Distribution):
-    """A normal whose SDs follow from positive hyperparameters, of which `tau` comes first."""
+    """A normal whose SDs are products of positive hyperparameters, of which `tau` comes first."""
 
     is_isotropic: ClassVar[bool] = False  # a rotation within a block changes nothing
     target_accept: ClassVar[float]
@@ -98,15 +124,9 @@ class Hierarchical(Distribution):
         """Their PyMC distributions, by name."""
 
     @abstractmethod
-    def draw_hyper(self, size: int, rng: np.random.Generator) -> list[Array]: ...
-
-    @abstractmethod
-    def log_tau_density(self, tau: Array) -> Array:
-        """Up to a constant."""
-
-    @abstractmethod
-    def sds(self, hyper: list[Any]) -> Any:
-        """Over the last axis, for arrays or tensors."""
+    def halves(self) -> list[tuple[Fixed, Array]]:
+        """For each hyperparameter: the prior whose positive half it has, and which of its
+        entries each coordinate takes."""
 
     @abstractmethod
     def typical_hyper(self, sds: Array) -> list[Array]:
@@ -117,11 +137,27 @@ class Hierarchical(Distribution):
         """A step of empirical Bayes, from the posterior that the current `sds` give."""
 
     @property
+    def slab(self) -> Array | None:
+        """A soft limit on each SD."""
+        return None
+
+    @property
     def largest_sd(self) -> Array:
-        return self.scale
+        return self.scale if self.slab is None else self.slab
+
+    def sds(self, hyper: list[Any]) -> Any:
+        """Over the last axis, for arrays or tensors."""
+        first, *rest = (own[..., k] for own, (_, k) in zip(hyper, self.halves(), strict=True))
+        product = math.prod(rest, start=first)
+        return product if self.slab is None else (product**-2 + self.slab**-2) ** -0.5
+
+    def log_tau_density(self, tau: Array) -> Array:
+        """Up to a constant."""
+        prior = self.halves()[0][0]
+        return prior.radial((tau / prior.scale) ** 2, 1, prior.shape)[0]
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        sds = self.sds(self.draw_hyper(size, rng))
+        sds = self.sds([np.abs(prior.draw(size, rng)) for prior, _ in self.halves()])
         return self.mean + sds * rng.standard_normal(sds.shape)
 
     def pymc(self, mean: Any, scale: Any) -> Any:
@@ -137,11 +173,12 @@ class Normal(Fixed):
     def describe(mean: float, scale: float, shape: float) -> str:
         return f"Normal({mean:g}, {scale:g})"
 
-    def log_density(self, x: Array) -> Array:
-        return -(x**2 + np.log(2 * np.pi)) / 2
+    @staticmethod
+    def radial(squares: Any, size: Any, shape: Any) -> tuple[Any, Any]:
+        return -squares / 2, -0.5
 
-    def precision(self, x: Array) -> Array:
-        return np.ones_like(x)
+    def _log_constant(self) -> Array:
+        return -self.block_size * np.log(2 * np.pi) / 2
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return self.mean + self.scale * rng.standard_normal((size, len(self.places)))
@@ -159,8 +196,13 @@ class Laplace(Fixed):
     def describe(mean: float, scale: float, shape: float) -> str:
         return f"Laplace({mean:g}, {scale:g})"
 
-    def log_density(self, x: Array) -> Array:
-        return -np.abs(x) - np.log(2)
+    @staticmethod
+    def radial(squares: Any, size: Any, shape: Any) -> tuple[Any, Any]:
+        length = np.sqrt(squares)
+        return -length, -0.5 / (length + 1e-300)
+
+    def _log_constant(self) -> float:
+        return -np.log(2)
 
     def precision(self, x: Array) -> Array:
         return 1 / (np.abs(x) + 2)
@@ -183,24 +225,19 @@ class StudentT(Fixed):
     def describe(mean: float, scale: float, shape: float) -> str:
         return f"Student-t({shape:g}, {mean:g}, {scale:g})"
 
-    def _squares(self, x: Array) -> Array:
-        """The total of each coordinate's block, over the last axis."""
-        totals = np.zeros(x.shape[::-1])
-        np.add.at(totals, self.block, x.T**2)
-        return totals[self.block].T
+    @staticmethod
+    def radial(squares: Any, size: Any, shape: Any) -> tuple[Any, Any]:
+        power = -(shape + size) / 2
+        return power * np.log1p(squares / shape), power / (shape + squares)
 
     @staticmethod
-    def _terms(squares: Any, df: Any, size: Any, log: Any, log_gamma: Any) -> Any:
-        constant = log_gamma((df + size) / 2) - log_gamma(df / 2) - size / 2 * log(df * math.pi)
-        return (constant - (df + size) / 2 * log(1 + squares / df)) / size
+    def _constant(df: Any, size: Any, log_gamma: Any) -> Any:
+        return log_gamma((df + size) / 2) - log_gamma(df / 2) - size / 2 * np.log(df * math.pi)
 
-    def log_density(self, x: Array) -> Array:
+    def _log_constant(self) -> Array:
         from scipy.special import gammaln
 
-        return self._terms(self._squares(x), self.shape, self.block_size, np.log, gammaln)
-
-    def precision(self, x: Array) -> Array:
-        return (self.shape + self.block_size) / (self.shape + self._squares(x))
+        return self._constant(self.shape, self.block_size, gammaln)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         shape = (size, len(self.places))
@@ -221,7 +258,8 @@ class StudentT(Fixed):
 
         def logp(u: Any, df: Any, leader: Any, sizes: Any, mean: Any, scale: Any) -> Any:
             squares = pt.zeros_like(scale)[leader].inc(((u - mean) / scale) ** 2)[leader]
-            return self._terms(squares, df, sizes, pt.log, pt.gammaln) - pt.log(scale)
+            joint = self.radial(squares, sizes, df)[0] + self._constant(df, sizes, pt.gammaln)
+            return joint / sizes - pt.log(scale)
 
         parameters = self.shape, self.first[self.block], self.block_size, mean, scale
         return pm.CustomDist.dist(*parameters, dist=joint, logp=logp, class_name="JointStudentT")
@@ -241,14 +279,8 @@ class Learned(Hierarchical):
 
         return {"tau": pm.HalfNormal.dist(self.scale[self.first])}
 
-    def draw_hyper(self, size: int, rng: np.random.Generator) -> list[Array]:
-        return [self.scale[self.first] * np.abs(rng.standard_normal((size, len(self.first))))]
-
-    def log_tau_density(self, tau: Array) -> Array:
-        return -((tau / self.scale[self.first]) ** 2) / 2
-
-    def sds(self, hyper: list[Any]) -> Any:
-        return hyper[0][..., self.block]
+    def halves(self) -> list[tuple[Fixed, Array]]:
+        return [(Normal.around_zero(self.scale[self.first]), self.block)]
 
     def typical_hyper(self, sds: Array) -> list[Array]:
         return [sds[self.first]]
@@ -272,7 +304,7 @@ class Horseshoe(Hierarchical):
         return f"Regularized horseshoe{around} (τ ~ HalfCauchy({scale:g}), slab {shape:g})"
 
     @property
-    def largest_sd(self) -> Array:
+    def slab(self) -> Array:
         return self.shape
 
     def hyperpriors(self) -> dict[str, Any]:
@@ -281,15 +313,11 @@ class Horseshoe(Hierarchical):
         tau, local = (pm.HalfCauchy.dist(s) for s in (self.scale[self.first], 0 * self.scale + 1))
         return {"tau": tau, "local": local}
 
-    def draw_hyper(self, size: int, rng: np.random.Generator) -> list[Array]:
-        tau, local = (np.abs(rng.standard_cauchy((size, len(a)))) for a in (self.first, self.block))
-        return [self.scale[self.first] * tau, local]
-
-    def log_tau_density(self, tau: Array) -> Array:
-        return -np.log1p((tau / self.scale[self.first]) ** 2)
-
-    def sds(self, hyper: list[Any]) -> Any:
-        return ((hyper[0][..., self.block] * hyper[1]) ** -2 + self.shape**-2) ** -0.5
+    def halves(self) -> list[tuple[Fixed, Array]]:
+        tau, local = (
+            StudentT.around_zero(s, 1) for s in (self.scale[self.first], 0 * self.scale + 1)
+        )
+        return [(tau, self.block), (local, local.places)]
 
     def typical_hyper(self, sds: Array) -> list[Array]:
         tau = np.array([np.median(sds[self.block == k]) for k in range(len(self.first))]) / 2

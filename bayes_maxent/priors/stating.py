@@ -46,12 +46,9 @@ class _Table:
         return family.describe(mean, scale, shape)
 
     def parts(self) -> tuple[Distribution, ...]:
-        """One for each family in use. A learned scale always gets a normal part beside it, so
-        that models with and without an intercept share their compiled code."""
-        names, parts = set(self.family), []
-        if any(issubclass(FAMILIES[name], Hierarchical) for name in names):
-            names.add(Normal.name)
-        for name in sorted(names):
+        """One for each family in use."""
+        parts = []
+        for name in sorted(set(self.family)):
             own = np.flatnonzero(self.family == name)
             blocks = pd.factorize(self.block[own])[0]
             parts.append(

@@ -8,7 +8,8 @@ from scipy import sparse
 from bayes_maxent.arrays import Array
 from bayes_maxent.inference.mixed.blocks import FEW_LEVELS, Blocks
 from bayes_maxent.inference.mixed.conditional import Conditional
-from bayes_maxent.inference.mixed.transport import Transport, dilution
+from bayes_maxent.inference.mixed.transport import Transport
+from bayes_maxent.inference.mixed.transport_kernels import dilution
 from bayes_maxent.priors.covariances import Covariances
 from bayes_maxent.priors.prior import Prior
 
@@ -40,7 +41,7 @@ def transport_around(
         np.flatnonzero(np.array(covariances.levels) > FEW_LEVELS)[:, None] == owners
     )
     variances = to_variances @ entries**2
-    given = dilution(variances, np)
+    given = dilution(variances)
     growth = drift @ (to_variances * entries).T * 3 * given / variances
     growth_of_x = blocks.from_x.T[:, : prior.size] @ np.linalg.solve(basis, growth)
     moved = (blocks.own + blocks.couplings) @ growth_of_x * (blocks.order < prior.size)[:, None]
@@ -50,7 +51,7 @@ def transport_around(
     sites = _Sites(blocks.information, np.tile([1.0, 0.0], (count, 1)), linear, couplings)
     if covariances.sizes[0] == 1 and covariances.levels[0] > FEW_LEVELS:
         widening = np.where(owners == 0, _WIDER, 1)
-        rise = dilution(to_variances @ (entries * widening) ** 2, np) - given
+        rise = dilution(to_variances @ (entries * widening) ** 2) - given
         theta, factor = found.theta + growth @ rise, covariances.factor(entries * widening)
         wider = Conditional.at(found.cells, found.layout, theta, factor, found.v)
         step = blocks.from_x.T @ np.append(np.linalg.solve(basis, growth @ rise), wider.v - found.v)
@@ -63,7 +64,7 @@ def transport_around(
     to_likelihood = sparse.block_diag([sparse.csr_array(basis), *factors])
     out = sparse.vstack([sparse.eye_array(prior.size, count), to_likelihood]) @ blocks.from_x
     shares = blocks.shares[np.argsort(blocks.order)][prior.size :]
-    return Transport(
+    arrays = (
         np.vstack([[0, 0, 1, 0], blocks.stages]) + len(here) * np.array([0, 0, 0, 1]),
         sites.information,
         sites.fading,
@@ -77,6 +78,7 @@ def transport_around(
         _to_factors(found.factor, covariances),
         to_variances,
     )
+    return Transport._make(map(np.ascontiguousarray, arrays))  # one layout, one compilation
 
 
 def _matching_moments(
@@ -113,9 +115,7 @@ def _compressed(matrix: Any) -> tuple[Array, Array, Array]:
     return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
 
 
-def _around_entries(
-    factor: Array, covariances: Covariances, shares: Array
-) -> tuple[Array, Array, Array, Array, Array]:
+def _around_entries(factor: Array, covariances: Covariances, shares: Array) -> tuple[Array, ...]:
     """`shares` are the data's, of each effect's precision."""
     (rows, columns), is_sd = covariances.places, covariances.is_sd
     pairs = zip(covariances.spans, covariances.sizes, strict=True)
@@ -129,7 +129,8 @@ def _around_entries(
     ratios = factor[rows, columns] / factor[rows, rows]
     origin = np.where(is_sd, np.sqrt(size * (size + 2 * step)), np.arcsinh(ratios))
     unit = np.linalg.norm(factor, axis=1)[rows] * np.sqrt(1 / share - 1)
-    return origin, step, unit, 1.0 * is_sd, 1.0 * (rows[:, None] == rows)
+    of_rows = covariances.scales, covariances.dfs, covariances.powers
+    return origin, step, unit, is_sd, covariances.leaders, *(1.0 * own[rows] for own in of_rows)
 
 
 def _to_factors(factor: Array, covariances: Covariances) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.inference.draws import Draws, GroupDraws, checked_effects, kept_draws
 from bayes_maxent.inference.mixed.transport import Transport
-from bayes_maxent.inference.mixed.transport_kernels import transport_each
+from bayes_maxent.inference.mixed.transport_kernels import place_each
 from bayes_maxent.inference.whitening import Reparameterized
 from bayes_maxent.likelihoods.grouped import Grouped
 from bayes_maxent.native.nuts import Settings
-from bayes_maxent.priors.covariances import Covariances, entries_of
+from bayes_maxent.priors.covariances import Covariances
 from bayes_maxent.spec import SamplerSpec
 
 
@@ -30,22 +30,14 @@ class Transported(Reparameterized):
         return len(self.transport.linear) + len(self.transport.origin)
 
     @property
-    def arrays(self) -> dict[str, Any]:
-        rows, covariances = self.covariances.places[0], self.covariances
-        of_rows = {
-            "sd_scales": covariances.scales,
-            "sd_dfs": covariances.dfs,
-            "powers": covariances.powers,
-        }
-        learned = [place for part in self.prior.hierarchical for place in part.places]
-        is_learned = {"is_learned": np.isin(np.arange(self.prior.size), learned)}
-        return vars(self.transport) | is_learned | {n: own[rows] for n, own in of_rows.items()}
+    def arrays(self) -> tuple[Any, ...]:
+        return (self.transport,)
 
     @property
     def is_regular(self) -> bool:
         """Whether every SD is known well, and is clearly not zero."""
         own = self.transport
-        return bool(((own.step < 0.3) & (own.origin > 4 * own.step))[own.is_sd > 0].all())
+        return bool(((own.step < 0.3) & (own.origin > 4 * own.step))[own.is_sd].all())
 
     def settings(self, spec: SamplerSpec) -> Settings:
         # Long steps overshoot where the posterior of an SD ends steeply.
@@ -60,15 +52,13 @@ class Transported(Reparameterized):
 
     def _placed(self, positions: Array) -> tuple[Array, Array, Array, Array]:
         """u; θ followed by the scaled effects; the entries; and τ."""
-        own, count = self.transport, len(self.transport.linear)
+        own, count = self.transport, len(positions)
         sds, tau = self.scales(positions, own.sds)
-        values = own.free_values(positions[:, count : self.size], np)[0]
-        entries = entries_of(values, own.is_sd, own.same_row, np)[0]
-        placed = transport_each(
-            own.inputs(positions[:, :count], sds, entries, np), own.arrays, own.out
-        )
+        placed = np.empty((count, self.prior.size + len(own.offset)))
+        entries = np.empty((count, len(own.origin)))
+        place_each(np.array(positions, order="C"), sds, own, placed, entries)
         u, point = np.split(placed, [self.prior.size], axis=1)
-        return u + own.mean, point + own.offset, entries, tau
+        return u, point, entries, tau
 
     def thetas(self, positions: Array) -> Array:
         return self._placed(positions)[1]
