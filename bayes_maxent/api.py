@@ -94,9 +94,12 @@ class Model:
         if data is not None:
             spec = spec.model_copy(update={"data": "(DataFrame)" if is_frame(data) else str(data)})
             given = given | {"data": data}
-        return spec, Sources(self._sources.folder, given, spec.each, spec.only)
+        return spec, Sources(self._sources.folder, given, spec.each, spec.only, spec.missing or [])
 
-    def _prepare(self, spec: Spec, sources: Sources) -> Prepared:
+    def _prepare(self, data: TableLike | None) -> Prepared:
+        return self._prepared_from(*self._with(data))
+
+    def _prepared_from(self, spec: Spec, sources: Sources) -> Prepared:
         if spec.is_many:
             raise InputError(f"This needs a single model. Name one {spec.each} under `only`.")
         if not self._own_prior:
@@ -108,7 +111,7 @@ class Model:
 
     def _estimated(self, data: TableLike | None) -> fitting.Estimated:
         with serial_blas():
-            prepared = self._prepare(*self._with(data))
+            prepared = self._prepare(data)
             return fitting.Estimated.of(prepared.family, prepared.problem, self._own_prior)
 
     def _read(self, data: TableLike | None) -> list[Path]:
@@ -117,7 +120,7 @@ class Model:
 
     def _fitted(self, spec: Spec, sources: Sources, posterior: "xr.DataTree | None" = None) -> Fit:
         with serial_blas():
-            prepared = self._prepare(spec, sources)
+            prepared = self._prepared_from(spec, sources)
             family = with_question_tables(prepared.family, sources)
             return fitting.fit(replace(prepared, family=family), self._own_prior, posterior)
 
@@ -188,7 +191,7 @@ class Model:
         if data is None and not self.spec.data and issubclass(kind, Standalone):
             family = kind.without_data(self.spec, self._sources, names)
         else:
-            family = self._prepare(*self._with(data)).family
+            family = self._prepare(data).family
         rng = np.random.default_rng(seed)
         return simulation.simulate(family, simulation.as_vector(family, lam, rng), n, rng, given)
 

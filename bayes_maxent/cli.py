@@ -57,7 +57,18 @@ def _load_any(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | A
         raise InputError(f"This takes a single fit, such as {path / 'fits' / 'NAME' / 'fit.nc'}.")
     if output:
         check_output(output, [path], suffix)
-    return replace(of_tree(storage.read(path), path.name), inputs=[path])
+    fitted = replace(of_tree(storage.read(path), path.name), inputs=[path])
+    _spare_data(fitted, output)
+    return fitted
+
+
+def _spare_data(fitted: "Fit | Fits | AnyPosterior", output: Path | None) -> None:
+    """A saved fit knows its files' names, though not where they now lie."""
+    names = [Path(own).name for own in fitted.spec.files()] if hasattr(fitted, "spec") else []
+    if output and output.name in names and output.exists():
+        raise InputError(
+            f"The output {str(output)!r} is named like the model's data. Choose another name."
+        )
 
 
 def _load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
@@ -79,7 +90,8 @@ def _load_some(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | 
 
     if output:
         check_output(output, [path / "fits.json"], suffix)
-    return Fits(path)
+    _spare_data(fits := Fits(path), output)
+    return fits
 
 
 def _caveats(fit: "Fit | Fits | AnyPosterior") -> None:
@@ -213,7 +225,9 @@ def map_range(
     layers: Annotated[Path, typer.Argument(help="A folder of layers, or a file of bands.")],
     output: Output,
     future: Annotated[Path | None, typer.Option(help="Other layers: map the change.")] = None,
-    study_area: Annotated[Path | None, typer.Option(help="GeoJSON, or a raster mask.")] = None,
+    study_area: Annotated[
+        Path | None, typer.Option(help="GeoJSON, a raster mask, or everywhere.")
+    ] = None,
     omission: Annotated[
         float, typer.Option(help="The share of presences that a range may leave out.")
     ] = 0.1,
@@ -269,9 +283,7 @@ def weights(
     table = pd.DataFrame({"row": range(1, len(own) + 1), "weight": own})
     if replicates:
         names = [f"replicate_{number}" for number in range(1, replicates + 1)]
-        table = table.join(
-            pd.DataFrame(_load(fit_file, output).replicate_weights(replicates), columns=names)
-        )
+        table = table.join(pd.DataFrame(fitted.replicate_weights(replicates), columns=names))
         _say("An estimate's variance is 4 times that of its replicates: Fay's method, rho = 0.5.")
     write_csv(table, output)
 

@@ -2,10 +2,12 @@
 
 import secrets
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -13,12 +15,13 @@ import pandas as pd
 from bayes_maxent import fingerprints, limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.headers import folded
-from bayes_maxent.data.observations import left_out
+from bayes_maxent.data.observations import left_out, reader_of
 from bayes_maxent.data.sources import Sources
 from bayes_maxent.data.tables import Table
-from bayes_maxent.errors import InputError, listing
+from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.files import files_at
 from bayes_maxent.manifest import (
+    FAILURE,
     FIT,
     MANIFEST,
     OUTCOME,
@@ -36,6 +39,7 @@ from bayes_maxent.terms import formulas
 
 # A batch should take about ten times a job's start-up. These are rough costs, in seconds.
 _BATCH, _A_FIT, _A_CELL, _A_SPECIES = 20, 0.3, 1e-5, 5
+_CODE = "[0-9a-f]" * 8  # that ends a name from `folder_of`
 
 
 @dataclass(frozen=True)
@@ -48,16 +52,29 @@ class Each:
     is_repeatable: bool  # a prior that is written in Python has no fingerprint
 
     def fit(self) -> Fits:
-        manifest = self.plan()
-        self.fit_values([value for batch in manifest.batches for value in batch])
-        return self.finish()
+        """If no value can be fitted, the folder stays as it was."""
+        path = self.root / MANIFEST
+        before = Manifest.read(path) if path.exists() else None
+        try:
+            self.fit_values([value for batch in self.plan().batches for value in batch])
+            return self.finish()
+        except InputError:
+            if before:
+                before.write(path)
+            raise
 
     def plan(self) -> Manifest:
-        """Say which fits are due, and remove those of values that are gone."""
+        """Say which fits are due."""
         table, parts = self._data()
         if not parts:
             raise InputError(f"The column {self.spec.each!r} of {table.source} is empty.")
         limits.require(len(parts), limits.FITS, f"values of {self.spec.each}", "Is it an ID?")
+        for name, question in self.spec.questions.items():
+            for value in (own for own in question.between or () if own not in parts):
+                raise InputError(
+                    f"In the question {name!r}: no {self.spec.each} is {value!r}. "
+                    f"{suggestion(value, parts)}"
+                )
         found = self._fingerprints(table, parts)
         due = [value for value in parts if not current_outcome(self.root, value, found[value])]
         extra = _A_SPECIES if isinstance(self.spec, PresenceSpec) else _A_FIT
@@ -73,12 +90,18 @@ class Each:
             batches=_batches(due, costs),
             notices=self._notices(list(parts), int((codes < 0).sum())),
             runs=list(runs),
+            base_weights=self._base_weights(table, parts),
         )
         manifest.write(self.root / MANIFEST)
-        wanted = {self.root / folder_of(value) for value in parts}
-        for folder in {path.parent for path in self.root.glob(f"fits/*/{OUTCOME}")} - wanted:
-            _clear(folder)
         return manifest
+
+    def _base_weights(self, table: Table, parts: dict[str, Array]) -> list[float]:
+        weights = np.ones(len(table.frame))
+        if self.spec.sampling_weights:
+            with suppress(InputError):  # each fit will report that
+                weights = reader_of(table, self.spec).numbers(self.spec.sampling_weights)
+        means = pd.Series([pd.Series(weights[own]).mean() for own in parts.values()])
+        return list((means / pd.Series(weights).mean()).fillna(1))
 
     def _data(self) -> tuple[Table, dict[str, Array]]:
         named: Iterable[str] = ()
@@ -124,7 +147,7 @@ class Each:
         split = [(_row_hashes(table), own) for table, own in tables if own is not None]
         return {
             value: fingerprints.digest(
-                common, [rows[own.get(value, [])].tobytes() for rows, own in split]
+                common, [rows[own.get(value, slice(None))].tobytes() for rows, own in split]
             )
             for value in parts
         }
@@ -135,33 +158,48 @@ class Each:
         with progress("Fitting", len(values)) as report:
             for done, value in enumerate(values, 1):
                 if not current_outcome(self.root, value, known[value]):
-                    folder = self.root / folder_of(value)
-                    self._outcome(value, folder, known[value]).write(folder / OUTCOME)
+                    self._fit_value(value, known[value])
                 report(done)
 
-    def _outcome(self, value: str, folder: Path, fingerprint: str) -> Outcome:
-        _clear(folder)
-        try:
-            with warnings.catch_warnings(action="ignore", category=FitWarning):
-                fit = self.fit_one(value)
-            fit.save(folder / FIT)
-            with warnings.catch_warnings(record=True, action="always", category=FitWarning) as said:
-                ranges = self._maps(fit, folder, "range", "change") if fit.diagnostics else []
-            remarks = [str(own.message) for own in said if own.category is FitWarning]
-            return outcome_of(fit, fingerprint, ranges, remarks)
-        except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
+    def _fit_value(self, value: str, fingerprint: str) -> None:
+        """The new files take the old ones' place only once they are all there."""
+        folder = self.root / folder_of(value)
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
+            try:
+                outcome = self._outcome(value, Path(draft), fingerprint)
+            except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
+                failure = Outcome(
+                    fingerprint=fingerprint, status="not fitted", remarks=[str(error)]
+                )
+                return failure.write(folder / FAILURE)
             _clear(folder)
-            return Outcome(fingerprint=fingerprint, status="not fitted", remarks=[str(error)])
+            files = [path.replace(folder / path.name).name for path in list(Path(draft).iterdir())]
+        outcome.replace(files=files).write(folder / OUTCOME)
+
+    def _outcome(self, value: str, folder: Path, fingerprint: str) -> Outcome:
+        with warnings.catch_warnings(record=True, action="always", category=FitWarning) as said:
+            fit = self.fit_one(value)
+            fit.save(folder / FIT)
+            ranges = self._maps(fit, folder, "range", "change") if fit.diagnostics else []
+        remarks = [str(own.message) for own in said if own.category is FitWarning]
+        return outcome_of(fit, fingerprint, ranges, remarks)
 
     def finish(self) -> Fits:
+        """Remove what is out of date, and make the maps over all."""
         fits = Fits(self.root, self.inputs)
-        for old in _maps_in(self.root):
-            old.unlink()
         if not fits:
-            value, reason = next(iter(fits.failures.items()))
+            reason = Counter(fits.failures.values()).most_common(1)[0][0]
+            value = next(value for value, own in fits.failures.items() if own == reason)
             raise InputError(
                 f"No value of {self.spec.each} could be fitted. For {value!r}: {reason}"
             )
+        failed = {self.root / folder_of(value) for value in fits.failures}
+        current = {self.root / folder_of(value) for value in fits}
+        for folder in set(self.root.glob(f"fits/*{_CODE}")) - current:
+            _clear(folder, keep=FAILURE if folder in failed else None)
+        for old in _maps_in(self.root):
+            old.unlink()
         if self.spec.sampler.method != "none":
             with warnings.catch_warnings(action="ignore", category=FitWarning):  # each has said so
                 self._maps(fits, self.root, "richness", "richness-change")
@@ -201,13 +239,14 @@ def _batches(values: list[str], costs: list[float]) -> list[list[str]]:
 
 
 def _maps_in(folder: Path) -> Iterable[Path]:
-    patterns = "range.tif", "richness.tif", f"change-*{'[0-9a-f]' * 8}.tif", "richness-change-*.tif"
+    patterns = "range.tif", "richness.tif", f"change-*{_CODE}.tif", "richness-change-*.tif"
     return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
-def _clear(folder: Path) -> None:
+def _clear(folder: Path, keep: str | None = None) -> None:
     """Of what was made from an earlier fit. Any other file stays."""
-    for path in (*(folder / name for name in (OUTCOME, FIT, "report.html")), *_maps_in(folder)):
+    names = {OUTCOME, FAILURE, FIT, "report.html"} - {keep}
+    for path in (*(folder / name for name in filter(None, names)), *_maps_in(folder)):
         path.unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()

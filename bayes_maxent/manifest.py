@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,7 +13,7 @@ from bayes_maxent.files import write_text
 from bayes_maxent.fingerprints import digest
 from bayes_maxent.frozen import Frozen
 
-MANIFEST, OUTCOME, FIT = "fits.json", "outcome.json", "fit.nc"
+MANIFEST, OUTCOME, FAILURE, FIT = "fits.json", "outcome.json", "failure.json", "fit.nc"
 
 
 def folder_of(value: str) -> Path:
@@ -44,6 +45,7 @@ class Manifest(_Saved):
     batches: list[list[str]]  # the values that were due, in jobs of a useful size
     notices: list[str]
     runs: list[tuple[int, int]]  # the table's rows, as runs of one value's number; -1 for none
+    base_weights: list[float]  # for each value, the mean of its sampling weights over that of all
 
 
 class Outcome(_Saved):
@@ -55,13 +57,17 @@ class Outcome(_Saved):
     n: int | None = None
     baselines: dict[str, str] = {}  # the first label of each column, which others are set against
     figures: list[dict[str, Any]] = []
+    files: list[str] = []  # those that were written for it
 
 
 def current_outcome(root: Path, value: str, fingerprint: str) -> Outcome | None:
+    """A failure has a file of its own, so that a typo in the model costs no earlier fit."""
     folder = root / folder_of(value)
-    try:
-        outcome = Outcome.read(folder / OUTCOME)
-    except InputError:
-        return None
-    is_whole = outcome.status == "not fitted" or (folder / FIT).exists()
-    return outcome if is_whole and outcome.fingerprint == fingerprint else None
+    for name in (OUTCOME, FAILURE):
+        with suppress(InputError):
+            outcome = Outcome.read(folder / name)
+            if outcome.fingerprint == fingerprint and all(
+                (folder / own).exists() for own in outcome.files
+            ):
+                return outcome
+    return None

@@ -84,6 +84,8 @@ def explained(invalid: ValidationError) -> str:
         return f"{place!r} is missing."
     if error["type"] == "value_error":
         message = error["msg"].removeprefix("Value error, ")
+    elif error["type"] == "too_long":
+        message = f"at most {error['ctx']['max_length']} values go here, not {error['input']!r:.80}"
     else:
         message = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.80}"
     return (f"in {place!r}, " if place else "") + message + ("" if message[-1] in ".?" else ".")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from conftest import POINT, cli
+from conftest import POINT, cli, data
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -163,5 +163,43 @@ def test_one_command_writes_an_overview(rows, tmp_path):
     assert "'=1+1" in set(pd.read_csv(out / "summary.csv")["state"])
     assert "north cape" in (out / "report.html").read_text()
     answer = json.loads(cli("ask", out, "parameters: x", "between: [a/b, ..]", "--json").stdout)
+    assert "named like the model's data" in cli("summary", out, "-o", tmp_path / "rows.csv").stderr
     slopes = bm.load(out).summary().set_index(["state", "name"])["ml"]
     assert answer[0]["ml"] == pytest.approx(slopes["..", "x"] - slopes["a/b", "x"])
+
+
+def test_a_typo_costs_no_fit(rows, tmp_path):
+    model().fit(rows, folder=tmp_path)
+    with pytest.raises(bm.InputError, match="nope"):
+        model("y ~ nope").fit(rows, folder=tmp_path)
+    assert list(bm.load(tmp_path)["a/b"].summary().index) == ["Intercept", "x"]
+
+
+def test_states_keep_their_share_of_the_base_weights(rows):
+    rows["w"] = np.where(rows["state"] == "a/b", 9, 1)
+    fits = bm.Reweight(
+        "x", moments={"x": 0.1}, each="state", sampling_weights="w", sampler=POINT
+    ).fit(rows)
+    shares = rows.assign(new=fits.weights()).groupby("state")[["w", "new"]].sum()
+    np.testing.assert_allclose(shares["new"] / len(rows), shares["w"] / rows["w"].sum())
+
+
+def test_other_classes_are_not_compared(rows):
+    fits = model().fit(rows.assign(y=rows["y"] * np.where(rows["state"] == "..", 2, 1)))
+    with pytest.raises(bm.InputError, match="Its classes are 0, 2, and not 0, 1"):
+        fits.ask(average={}, between=["a/b", ".."])
+    with pytest.raises(bm.InputError, match="other classes"):
+        fits.predict(rows)
+
+
+def test_it_does_not_cut_choice_sets():
+    trips = data("travel_mode")
+    choice = bm.Choice("chosen ~ cost", group="traveller", each="kind", sampler=POINT)
+    with pytest.raises(bm.InputError, match="cut them apart"):
+        choice.fit(trips.assign(kind=trips["cost"] < trips["cost"].median()))
+    assert (
+        len(
+            choice.fit(trips.assign(kind=trips["traveller"] % 2, traveller=trips["traveller"] // 2))
+        )
+        == 2
+    )

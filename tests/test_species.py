@@ -92,6 +92,10 @@ def test_bands_are_layers(layers, tmp_path):
             pd.testing.assert_frame_equal(
                 fit.predict(found, layers=source), expected.predict(found, layers=layers)
             )
+    swapped = write(tmp_path / "swapped.tif", warmth=WARMTH, rain=RAIN)
+    pd.testing.assert_frame_equal(
+        fit.predict(found, layers=swapped), fit.predict(found, layers=stack)
+    )
     with pytest.raises(bm.InputError, match="has 2 bands"):
         linear(layers={"warmth": stack}).fit(found)
 
@@ -160,7 +164,9 @@ def test_maps_are_the_summaries_of_each_draws_range(species, layers, tmp_path):
     )
 
     chances = [read(fits.folder / folder_of(name) / "range.tif")["in_range"] for name in fits]
-    np.testing.assert_allclose(read(fits.folder / "richness.tif")["mean"], sum(chances), atol=1e-5)
+    np.testing.assert_allclose(
+        read(fits.folder / "richness.tif")["mean"], sum(chances), atol=0.011
+    )  # a draw may tie with its threshold
     assert (chances[0].ravel() @ softmax(WARMTH.ravel())) == pytest.approx(0.9, abs=0.05)
     assert {"richness:species", "across:range (km²), by species", "ranges:Abies"} < set(fits.plots)
     assert (

@@ -43,9 +43,10 @@ def find_layers(
             bands = [own for _, file in files for own in _bands(file)]
             found = {name: path for name in names if (path := _sole(name, bands))} | found
     if absent := [name for name in names if name not in found]:
+        where = "" if isinstance(layers, Mapping) else f" in {Path(layers).name}"
         raise InputError(
-            f"There is no layer for {listing(absent)}. Name each file, or each band of a file, "
-            "after its variable."
+            f"There is no layer for {listing(absent)}{where}. Name each file, or each band of a "
+            "file, after its variable."
         )
     return {name: found[name] for name in names}
 
@@ -78,6 +79,15 @@ def _bands(path: Path) -> list[tuple[str, Path]]:
             (name or f"band{number}", Path(f"{path}#{number}"))
             for number, name in enumerate(file.descriptions, 1)
         ]
+
+
+def by_band_name(typed: str, folder: Path) -> str:
+    """Another file's bands may come in another order, so a band's name is safer than its number."""
+    path, band = band_of(folder / typed)
+    if not band:
+        return typed
+    with open_raster(path.stem, path) as file:
+        return f"{path.name}#{file.descriptions[band_number(typed, file, band) - 1] or band}"
 
 
 def band_number(name: str, file: Any, band: str) -> int:

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.headers import folded
+from bayes_maxent.data.labels import match_label
 from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, suggestion
 
@@ -22,6 +23,7 @@ class Sources:
     given: dict[str, TableLike] = field(default_factory=dict)
     each: str | None = None
     only: str | None = None
+    missing: Sequence[str] = ()  # codes that are no value of `each`
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared[T](self, key: object, compute: Callable[[], T]) -> T:
@@ -36,12 +38,13 @@ class Sources:
         table, parts = self.parts(key, path, wanted)
         if parts is None or self.only is None:
             return table
-        if self.only not in parts:
+        names = list(parts)
+        if (place := match_label(self.only, names, exact=True)) < 0:  # 06 is 6
             raise InputError(
-                f"No row of {table.source} has {self.only!r} under {self.each}. "
+                f"No row of `{key}` has {self.only!r} under {self.each}. "
                 f"{suggestion(self.only, parts)}"
             )
-        part = table.part(parts[self.only])
+        part = table.part(parts[names[place]])
         if key in ("data", "background"):
             return part
         others = [folded(name) != folded(self.each) for name in part.frame.columns]
@@ -58,7 +61,7 @@ class Sources:
             table = read_table(self.given.get(key, self.folder / (path or "")), wanted)
             if self.each is None or not (key == "data" or table.has(self.each)):
                 return table, None
-            labels = Reader(table).labels(self.each)
+            labels = Reader(table, missing=self.missing).labels(self.each)
             # Maxent's background files say "background" under species.
             if key == "background" and len(labels.categories) < 2:
                 return table, None

@@ -52,10 +52,8 @@ def richness(fits: Fits) -> list[Block]:
                 _picture(change["mean"], extent, f"change of species, {short(name)}", "BrBG", True)
             )
             is_clear = (change["lower"] > 0) | (change["upper"] < 0)
-            share = is_clear.sum() / np.isfinite(change["mean"]).sum()
-            finding += (
-                f" For {name}, the interval of the change excludes 0 in {share:.0%} of cells."
-            )
+            share = 100 * is_clear.sum() / np.isfinite(change["mean"]).sum()
+            finding += f" For {name}, richness clearly changes in {number(share, 2)}% of cells."
     return [Block("Richness", finding, f"{reading} The maps are richness*.tif.", images)]
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 from bayes_maxent.errors import counted
 from bayes_maxent.reporting import answers, charts, maps
 from bayes_maxent.reporting.blocks import Block, Section, best_estimate, readable, with_interval
-from bayes_maxent.reporting.fit_report import attempt
 from bayes_maxent.results.fits import Fits
 
 _MOST_PLOTS = 12
@@ -30,13 +29,14 @@ def overview_page(fits: Fits) -> dict[str, Any]:
     parts = {name: build() for name, build in builders(fits).items()}
     table, cards = fits.overview(), []
 
-    def compared() -> None:
-        if len(found := fits.comparisons()):
-            cards.extend(answers.cards(found, _PROB))
-
-    unanswered = attempt("comparisons", compared)
+    if len(compared := fits.comparisons()):
+        cards = answers.cards(compared, _PROB)
+    is_comparison = table["kind"] == "comparison"
+    unanswered = table[is_comparison & table["mean"].isna() & (table["remarks"] != "")]
     column = table.columns[0]
-    listed = table.drop_duplicates(column)[[column, "n", "verdict", "remarks", "folder"]]
+    listed = table[~is_comparison].drop_duplicates(column)[
+        [column, "n", "verdict", "remarks", "folder"]
+    ]
     is_troubled = listed["verdict"] != "passed"
     troubled = Block(
         "Fits that need a look",
@@ -65,7 +65,7 @@ def overview_page(fits: Fits) -> dict[str, Any]:
             for name, own in parts.items()
         }
     sections = [
-        Section("Problems", unanswered + [troubled] * bool(is_troubled.any())),
+        Section("Problems", [troubled] * bool(is_troubled.any())),
         Section("Maps", parts["richness"] + parts["ranges"]),
         Section("Across the fits", parts["across"]),
         Section("Every fit", tables, "Verdicts, remarks, folders and figures"),
@@ -82,7 +82,10 @@ def overview_page(fits: Fits) -> dict[str, Any]:
         "headline": answers.headline(cards[0]) if cards else " ".join(findings[:1]),
         "findings": findings,
         "picture": first,
-        "remarks": fits.remarks(),
+        "remarks": [
+            *fits.remarks(),
+            *(unanswered["quantity"] + ": " + unanswered["remarks"].str.rstrip(".")),
+        ],
         "sections": [section for section in sections if section.blocks],
     }
 
@@ -91,7 +94,9 @@ def _across(fits: Fits) -> list[Block]:
     """The answers and results; or if there are none, the parameters that differ most."""
     table = fits.overview()
     table = table.rename(columns={table.columns[0]: "level"})
-    table = table[table["verdict"].isin(["passed", "doubtful"])]
+    table = table[
+        table["verdict"].isin(["passed", "doubtful"]) & ~table["level"].isin(fits.other_classes)
+    ]
     is_parameter = table["kind"] == "parameter"
     if is_parameter.all():
         table = table[~table["level"].isin(fits.other_baselines)]
@@ -121,11 +126,10 @@ def _of_quantity(table: pd.DataFrame, fits: Fits) -> Block:
         f"{with_interval(row, _PROB)} for {row['level']}"
         for _, row in table.iloc[[-1, 0]].iterrows()
     )
-    finding = f"Over {counted(len(table), 'fit')}, {name} runs from {' to '.join(ends)}."
+    finding = f"Over {counted(len(table), 'fit')}, “{name}” runs from {' to '.join(ends)}."
     absent = len(fits.outcomes) - len(table)
-    reading = (
-        f"Not shown: {counted(absent, 'fit')} that failed, or lack it in this meaning."
-        * bool(absent)
+    reading = f"Not shown: {counted(absent, 'fit')} without a comparable, trusted value." * bool(
+        absent
     )
     has_zero = table["lower"].min() < 0 < table["upper"].max()
     image = charts.caterpillar(table, fits.column, name, 0 if has_zero else None)

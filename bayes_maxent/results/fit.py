@@ -389,7 +389,7 @@ class Fit:
             layers: A file for each variable, their folder, or a file of bands.
             path: A .tif file.
             future: Other layers on the same grid.
-            study_area: A GeoJSON file or a raster mask.
+            study_area: A GeoJSON file, a raster mask, or "everywhere".
             **options: `omission`, the share of presences that the range may leave out (0.1), or a
                 fixed `threshold` on suitability; `prob`; and `draws`.
         """

@@ -23,7 +23,7 @@ from bayes_maxent.manifest import FIT, MANIFEST, Manifest, Outcome, current_outc
 from bayes_maxent.model_file import as_plain, parse_question, parse_spec
 from bayes_maxent.results import printing
 from bayes_maxent.results.fit import Fit, FitWarning, load_fit
-from bayes_maxent.results.key_figures import baselines
+from bayes_maxent.results.key_figures import OUTCOME, baselines, difference, named
 from bayes_maxent.results.questions.answers import answer_to, joined, own_tables, summarized
 from bayes_maxent.results.questions.between import against
 from bayes_maxent.spec import Question, Spec
@@ -67,6 +67,8 @@ class Fits(Mapping[str, Fit]):
         if (name := label(value)) not in self:
             why = self.failures.get(name) or suggestion(name, self)
             raise UnknownValueError(f"There is no fit of {self.column} {name!r}. {why}")
+        if not current_outcome(self.folder, name, self._manifest.fingerprints[name]):
+            raise InputError(f"The fits in {str(self.folder)!r} have changed. Load them again.")
         path = self.folder / folder_of(name) / FIT
         return replace(load_fit(path), inputs=[path, *self.inputs])
 
@@ -95,11 +97,18 @@ class Fits(Mapping[str, Fit]):
         seen = Counter(pair for own in self.outcomes.values() for pair in own.baselines.items())
         usual = {name: level for (name, level), _ in reversed(seen.most_common())}
         return {
-            value: f"Its baseline of {name} is {level}, and not {usual[name]}"
+            value: difference(name, level, usual[name])
             for value, own in self.outcomes.items()
             for name, level in own.baselines.items()
             if level != usual[name] and any(row["kind"] == "parameter" for row in own.figures)
         }
+
+    @cached_property
+    def other_classes(self) -> set[str]:
+        """The fits whose probabilities are of other classes than most fits'."""
+        classes = {value: self.outcomes[value].baselines.get(OUTCOME) for value in self}
+        usual = Counter(classes.values()).most_common(1)
+        return {value for value, own in classes.items() if own != usual[0][0]}
 
     def overview(self) -> pd.DataFrame:
         """Every fit's verdict, answers and results, with 90% intervals: a row for each figure."""
@@ -112,12 +121,32 @@ class Fits(Mapping[str, Fit]):
                 "verdict": own.status,
                 "folder": folder_of(value).as_posix(),
             }
-            facts["remarks"] = " ".join(f"{remark.rstrip('.')}." for remark in remarks)
+            facts["remarks"] = " ".join(
+                remark + "." * (remark[-1] not in ".?") for remark in remarks
+            )
             rows += [facts | figure for figure in own.figures or [{}]]
+        rows += self._compared_rows()
         columns = ["n", "verdict", "kind", "quantity", *COLUMNS, "remarks", "folder"]
         table = pd.DataFrame(rows).reindex(columns=["", *columns])
         table = table.astype({"n": "Int64"} | dict.fromkeys(COLUMNS, float))
         return self._labelled(table.pop(""), table)
+
+    def _compared_rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for name, question in self.spec.questions.items():
+            if question.between:
+                facts = {"": " against ".join(question.between[::-1]), "kind": "comparison"}
+                try:
+                    table = self._between(name, question, 0.9)
+                except InputError as error:
+                    rows.append(facts | {"quantity": name, "remarks": str(error)})
+                    continue
+                table = named(table, table["question"]).rename(columns={"note": "remarks"})
+                rows += [
+                    facts | row
+                    for row in table[["quantity", *COLUMNS, "remarks"]].to_dict("records")
+                ]
+        return rows
 
     def _labelled(self, values: object, table: pd.DataFrame) -> pd.DataFrame:
         table = table.reset_index(drop=True)
@@ -126,6 +155,8 @@ class Fits(Mapping[str, Fit]):
 
     def _stacked(self, compute: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
         """A fit that has no answer is left out with a warning, unless none has one."""
+        for value, reason in self.other_baselines.items():
+            warnings.warn(f"{value}: {reason}", FitWarning, stacklevel=3)
         tables, errors = [], {}
         for value in self:
             try:
@@ -152,11 +183,9 @@ class Fits(Mapping[str, Fit]):
 
     def quantity(self, name: str, prob: float = 0.9, **options: Any) -> pd.DataFrame:
         """Each fit's quantity, one below the other. `answers` includes those `between` fits."""
-        tables = [self.comparisons(prob)] * (name == "answers")
-        if (
-            name != "answers"
-            or not all(own.between for own in self.spec.questions.values())
-            or not len(tables[0])
+        tables = [self.comparisons(prob)] if name == "answers" else []
+        if not any(map(len, tables)) or not all(
+            own.between for own in self.spec.questions.values()
         ):
             tables.insert(0, self._stacked(lambda fit: fit.quantity(name, prob, **options)))
         return pd.concat([own for own in tables if len(own)], ignore_index=True)
@@ -164,7 +193,12 @@ class Fits(Mapping[str, Fit]):
     def comparisons(self, prob: float = 0.9) -> pd.DataFrame:
         """The answers to the model's questions `between` two fits."""
         questions = self.spec.questions.items()
-        found = [self._between(name, own, prob) for name, own in questions if own.between]
+        found = []
+        for name, own in (pair for pair in questions if pair[1].between):
+            try:
+                found.append(self._between(name, own, prob))
+            except InputError as error:
+                warnings.warn(f"{name} has no answer. {error}", FitWarning, stacklevel=2)
         return joined(found) if found else pd.DataFrame()
 
     def ask(
@@ -184,11 +218,11 @@ class Fits(Mapping[str, Fit]):
             raise InputError("`between` takes two different values.")
         fits, answers = [self[value].robust for value in question.between], []
         first, second = map(baselines, fits)
-        for column in first.keys() & second.keys() if question.parameters else ():
-            if first[column] != second[column]:
+        for column in first.keys() & second.keys():
+            if first[column] != second[column] and (question.parameters or column == OUTCOME):
                 raise InputError(
-                    f"The baseline of {column} is {first[column]} in one fit and {second[column]} "
-                    "in the other, so their parameters differ in meaning. Ask for a `contrast`."
+                    f"The answers of {question.between[1]!r} and {question.between[0]!r} differ in "
+                    f"meaning. {difference(column, second[column], first[column])}."
                 )
         for fit in fits:
             table = own_tables(fit.family).get(name)
@@ -201,6 +235,11 @@ class Fits(Mapping[str, Fit]):
 
     def predict(self, rows: TableLike, *arguments: Any, **options: Any) -> pd.DataFrame:
         """As `Fit.predict`. Each row goes to its own fit, or without that column, to all."""
+        if odd := sorted(self.other_classes):
+            raise InputError(
+                f"The fit of {odd[0]!r} has other classes than the rest, so their predictions "
+                "cannot share a table. Predict with each fit by itself."
+            )
         table = read_table(rows, [self.column])
         if not table.has(self.column):
             return self._stacked(lambda fit: fit.predict(rows, *arguments, **options))
@@ -223,13 +262,26 @@ class Fits(Mapping[str, Fit]):
         return found.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else found
 
     def weights(self) -> Array:
-        """Of reweightings: one for each row of the whole table; NaN if it was left out."""
-        codes = np.repeat(*np.array(self._manifest.runs).T)
-        weights = np.full(len(codes), np.nan)
+        """Of reweightings: one for each row of the whole table; NaN if it was left out.
+
+        Each value keeps its share of the base weights.
+        """
+        return self._for_all_rows(lambda fit: fit.weights()[:, None])[:, 0]
+
+    def replicate_weights(self, count: int = 80) -> Array:
+        """As `Fit.replicate_weights`, for the whole table."""
+        # The fits share a seed, so without a shuffle their replicates would move together.
+        rng = np.random.default_rng(0)
+        return self._for_all_rows(lambda fit: rng.permutation(fit.replicate_weights(count), axis=1))
+
+    def _for_all_rows(self, compute: Callable[[Fit], Array]) -> Array:
+        codes, found = np.repeat(*np.array(self._manifest.runs).T), np.empty((0, 1))
         for number, value in enumerate(self.outcomes):
             if value in self:
-                weights[codes == number] = self._speaking_of(value, Fit.weights)
-        return weights
+                own = self._speaking_of(value, compute) * self._manifest.base_weights[number]
+                found = found if len(found) else np.full((len(codes), own.shape[1]), np.nan)
+                found[codes == number] = own
+        return found
 
     def map_range(
         self,

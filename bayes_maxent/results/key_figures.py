@@ -4,14 +4,17 @@ import pandas as pd
 
 from bayes_maxent.data.study import variables_of
 from bayes_maxent.families.estimates import COLUMNS
+from bayes_maxent.families.regression.classifier import Classifier
 from bayes_maxent.manifest import Outcome
 from bayes_maxent.results.fit import Fit
 
+OUTCOME = "(outcome)"
 _LABELS = ("outcome", "of", "level", "class")
 
 
 def outcome_of(fit: Fit, fingerprint: str, more: list[pd.DataFrame], remarks: list[str]) -> Outcome:
     figures = pd.concat([*_figures(fit), *more]).reindex(columns=["kind", "quantity", *COLUMNS])
+    figures["kind"] = figures["kind"].astype(object).fillna("result")
     is_doubtful = fit.caveat and fit.robust is fit  # or else these figures are the robust ones
     return Outcome(
         fingerprint=fingerprint,
@@ -23,14 +26,25 @@ def outcome_of(fit: Fit, fingerprint: str, more: list[pd.DataFrame], remarks: li
         ),
         n=fit.family.n,
         baselines=baselines(fit),
-        figures=figures.fillna({"kind": "result"}).to_dict("records"),
+        figures=figures.to_dict("records"),
     )
 
 
 def baselines(fit: Fit) -> dict[str, str]:
-    rows, grouping = fit.family.rows, fit.family.groups.columns
-    labelled = rows[variables_of(rows)].drop(columns=list(grouping), errors="ignore")
-    return {name: own.cat.categories[0] for name, own in labelled.select_dtypes("category").items()}
+    """The first label of each factor; and under OUTCOME, the classes that are told apart."""
+    family = fit.family
+    skipped = {*family.groups.columns, fit.spec.each, getattr(family, "outcome", None)}
+    labelled = family.rows[[name for name in variables_of(family.rows) if name not in skipped]]
+    found = {
+        name: own.cat.categories[0] for name, own in labelled.select_dtypes("category").items()
+    }
+    return found | ({OUTCOME: ", ".join(family.classes)} if isinstance(family, Classifier) else {})
+
+
+def difference(name: str, own: str, other: str) -> str:
+    if name == OUTCOME:
+        return f"Its classes are {own}, and not {other}"
+    return f"Its baseline of {name} is {own}, and not {other}"
 
 
 def _figures(fit: Fit) -> list[pd.DataFrame]:
@@ -43,7 +57,7 @@ def _figures(fit: Fit) -> list[pd.DataFrame]:
         return [*found, own]
     for name in fit.family.printed:
         if "mean" in (table := fit.quantity(name)):
-            found.append(named(table, pd.Series(name, table.index)))
+            found.append(named(table, pd.Series(name.removesuffix("s"), table.index)))
     if any("kind" not in own for own in found):
         return found
     summary = fit.summary().drop(index=fit.family.wiggles)

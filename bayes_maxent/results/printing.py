@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 _NUMBER = "{:.4g}".format
 
 
+def _plain(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else _NUMBER(value)
+
+
 def _heading(fit: "Fit") -> list[str]:
     prior = [f"Prior: {fit.record.prior}."] if fit.record.prior else []
     remarks = [f"{remark}." for remark in fit.remarks()]
@@ -61,6 +65,7 @@ def as_html(fit: "Fit") -> str:
 
 def overview_as_text(fits: "Fits", most_rows: int | None) -> str:
     table = fits.overview()
+    table["n"] = table["n"].astype(float)
     remarks = table[table["remarks"] != ""].drop_duplicates(table.columns[0])
     said = [f"{row[0]}: {row[1]}" for row in remarks[[table.columns[0], "remarks"]].to_numpy()]
     if most_rows and len(said) > most_rows // 4:
@@ -69,7 +74,7 @@ def overview_as_text(fits: "Fits", most_rows: int | None) -> str:
         table = table[table["kind"] != "parameter"]
     shown = table.drop(columns=["kind", "remarks", "folder"]).dropna(axis=1, how="all")
     heading = [fits.verdict, fits.description(), *(f"{remark}." for remark in fits.remarks())]
-    body = shown.to_string(index=False, float_format=_NUMBER, max_rows=most_rows, na_rep="")
+    body = shown.to_string(index=False, float_format=_plain, max_rows=most_rows, na_rep="")
     return "\n\n".join(filter(None, ["\n".join(heading), body, "\n".join(said)]))
 
 

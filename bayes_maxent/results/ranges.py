@@ -138,6 +138,13 @@ def map_ranges(
         species = {name: _Species.of(fit, options, rng) for name, fit in fits.items()}
         needed = list(dict.fromkeys(n for own in species.values() for n in own.niche.design.inputs))
         family = next(iter(fits.values())).family
+        assert isinstance(family, Presence)
+        if family.spec.study_area and not study_area:
+            raise InputError(
+                f"The model has a study area, {family.spec.study_area}, on which a range's size "
+                "depends. Name it again as the map's study area, or else say `everywhere`."
+            )
+        study_area = None if str(study_area) == "everywhere" else study_area
         climates = [
             stack.enter_context(opened_for(family, own, needed, study_area))
             for own in filter(None, [layers, future])

@@ -1,7 +1,6 @@
 """Species distributions from presences and background sites."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +60,7 @@ class Presence(Regression):
     formula: str  # the stated features, before the feature classes are added
     feature_classes: list[str]
     powers: list[float] | None = None  # of the likelihood, if the records are clustered
+    bands: dict[str, str] | None = None  # where each variable was read
 
     @classmethod
     def prepare(cls, spec: PresenceSpec, sources: Sources) -> Prepared:
@@ -71,7 +71,15 @@ class Presence(Regression):
             spec.features or presence_features.default_classes(rows[COUNT] @ rows[PRESENT])
         )
         prepared = cls._prepare(spec, rows, formula, classes, None)
-        return replace(prepared, notices=notices + prepared.notices)
+        family = prepared.family
+        if isinstance(spec.layers, dict):
+            from bayes_maxent.data.layer_files import by_band_name
+
+            files = {
+                n: by_band_name(own, sources.folder) for n, own in spec.layers.items() if n in rows
+            }
+            family = family.replace(bands=files)
+        return Prepared(family, prepared.problem, notices + prepared.notices)
 
     @classmethod
     def _prepare(
@@ -182,7 +190,7 @@ class Presence(Regression):
 
     @property
     def layer_files(self) -> dict[str, str]:
-        return self.spec.layers if isinstance(self.spec.layers, dict) else {}
+        return self.bands or (self.spec.layers if isinstance(self.spec.layers, dict) else {})
 
     def points(self, rows: TableLike, grid: "Grid") -> tuple[Table, "Locations"]:
         table = read_table(rows, presence_records.header_names(self.spec))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
+from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import (
     left_out,
     open_data,
@@ -50,6 +51,7 @@ def read_sets(
         roles = [*spec.group, *filter(None, [spec.available])]
         reader, formula, names = open_formula(spec, sources, roles)
         marks, notices = _read_marks(reader, outcome), []
+        _refuse_cut_sets(reader, spec, outcome)
     numbers, offered = set_numbers(reader, spec), on_offer(reader, spec)
     rows = read_rows(reader, names, spec, matter=offered != 0)
     group = " and ".join(spec.group) or "row"
@@ -102,6 +104,29 @@ def set_numbers(reader: Reader, spec: ChoiceSpec) -> Array:
         return reader.numbers(wide_choices.ROW)
     labels = pd.DataFrame({name: reader.labels(name) for name in spec.group})
     return labels.groupby(list(labels), observed=True).ngroup().to_numpy(float)
+
+
+def _refuse_cut_sets(reader: Reader, spec: ChoiceSpec, outcome: str) -> None:
+    """If `each` describes the alternatives, a fit would see only some of each set's."""
+    if not (whole := reader.table.whole):
+        return
+    if "cut sets" not in whole.inferred:
+        own = replace(reader, table=whole)
+        pieces = pd.DataFrame({"set": set_numbers(own, spec), "part": own.labels(spec.each or "")})
+        marks = whole.column(outcome).map(label).str.casefold().isin(["1", "yes", "true", "y", "t"])
+        chosen = (
+            pieces.assign(marks=marks.to_numpy())
+            .groupby(["set", "part"], observed=True)["marks"]
+            .sum()
+        )
+        by_set = (chosen > 0).groupby("set").agg(["size", "sum"]).query("size > 1")
+        # Sets may also be numbered anew for each value, and then every piece has its choice.
+        whole.inferred["cut sets"] = len(by_set) and (by_set["sum"] <= 1).mean() > 0.5
+    if whole.inferred["cut sets"]:
+        raise InputError(
+            f"{spec.each} differs within choice sets, so `each` would cut them apart. Name a "
+            "column that describes the chooser."
+        )
 
 
 def on_offer(reader: Reader, spec: ChoiceSpec) -> Array:

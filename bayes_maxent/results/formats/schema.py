@@ -56,6 +56,7 @@ class Learned(Frozen):
     # Species:
     formula: str | None = None
     feature_classes: list[str] | None = None
+    bands: dict[str, str] | None = None
 
 
 class SavedFit(Frozen):
