@@ -338,7 +338,7 @@ def report(fit_file: FitOrFolder, output: Output, prob: Probability = 0.9) -> No
 
     fitted = (_load_some if fit_file.is_dir() else _load_any)(fit_file, output, ".html")
     _caveats(fitted)
-    pages.report(fitted, output, prob=prob)
+    pages.report(fitted, output, prob, may_fork=True)
 
 
 @app.command()
@@ -505,7 +505,7 @@ def index(names: list[str], output: Output) -> None:
 
 def main() -> None:
     # Importing allocates many objects that never die; collecting often only wastes time.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(200_000, 20, 20)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     warnings.showwarning = lambda message, *_, **__: _say(f"{str(message).rstrip('.')}.")
     for stream in (sys.stdout, sys.stderr):  # λ and users' labels fit no older code page

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_maxent.arrays import Array
+from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.data.study import COUNT, WEIGHT, bootstrap_masses, masses
 from bayes_maxent.errors import InputError
 from bayes_maxent.families.base import Family
@@ -26,7 +26,10 @@ def predictive_check(family: Family, estimates: Estimates, lams: Array) -> pd.Da
     like_population = _recounted(family, masses(family.rows), rng) if is_clustered else family
     simulator = like_population.simulator(None, MOST_INDIVIDUALS, rng)
     measure, fitted, replications = family.statistics(simulator.template, estimates)
-    replicates = [measure(simulator.draw(lam, rng)) for lam in thinned(lams, replications)]
+    jobs = zip(chosen := thinned(lams, replications), rng.spawn(len(chosen)), strict=True)
+    # Few replications mean costly ones, which are worth the threads.
+    compute = threaded if replications < 100 else map
+    replicates = list(compute(lambda job: measure(simulator.draw(*job)), jobs))
     if is_clustered:
         alike = [measure(simulator.draw(estimates.centre, rng)) for _ in range(_RESAMPLES)]
         replicates = _with_design_noise(family, estimates, replicates, alike, rng)

@@ -15,7 +15,7 @@ from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.likelihoods.base import MOST_VIOLATIONS, Fused, Kernel, Likelihood
 from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.fast_math import exp
-from bayes_maxent.native.cache import compiled
+from bayes_maxent.native.cache import compiled, inlined
 
 _MOST_OUTER = 1e-3
 
@@ -178,29 +178,57 @@ class Points(Density):
         return replace(self, features=self.features.astype(np.float32), log_weights=shifted)
 
 
+@inlined
+def _invert(matrix: Array) -> float:
+    """In place, by sweeps. Returns the log determinant, or NaN unless it is positive definite."""
+    log_determinant = 0.0
+    for p in range(len(matrix)):
+        pivot, matrix[p, p] = matrix[p, p], 1.0
+        if not pivot > 0:
+            return np.nan
+        log_determinant += np.log(pivot)
+        for j in range(len(matrix)):
+            matrix[p, j] /= pivot
+        for i in range(len(matrix)):
+            if i != p:
+                weight, matrix[i, p] = matrix[i, p], 0.0
+                for j in range(len(matrix)):
+                    matrix[i, j] -= weight * matrix[p, j]
+    return log_determinant
+
+
 @compiled
 def gaussian_kernel(
     theta: Array, counts: Array, means: Array, forms: Array, log_volume: Array
 ) -> tuple[float, Array]:
-    thetas, size = theta.reshape(means.shape), forms.shape[1]
-    flat = forms.reshape(len(forms), -1)
-    value, gradient = 0.0, np.zeros(means.shape)
+    count, size = len(forms), forms.shape[1] - 1
+    value, gradient = 0.0, np.zeros(len(theta))
     for k in range(len(counts)):
-        form = (thetas[k] @ flat).reshape(size, size)
-        if not np.isfinite(form).all():
-            return -np.inf, gradient.ravel()
-        precisions, axes = np.linalg.eigh(-2 * form[1:, 1:])
-        if precisions[0] <= 0:
-            return -np.inf, gradient.ravel()
-        covariance = (axes / precisions) @ axes.T
-        centre = np.ones(size)
-        centre[1:] = covariance @ (2 * form[0, 1:])
-        second = np.outer(centre, centre)
-        log_z = (form * second).sum() + 0.5 * np.log(2 * np.pi / precisions).sum() + log_volume[0]
-        second[1:, 1:] += covariance
-        value += counts[k] * (thetas[k] @ means[k] - log_z)
-        gradient[k] = counts[k] * (means[k] - flat @ second.ravel())
-    return value, gradient.ravel()
+        own, constant = theta[k * count :], 0.0
+        linear, spread, centre = np.zeros(size), np.zeros((size, size)), np.zeros(size)
+        for f in range(count):
+            constant += own[f] * forms[f, 0, 0]
+            for i in range(size):
+                linear[i] += 2 * own[f] * forms[f, 0, i + 1]
+                for j in range(size):
+                    spread[i, j] -= 2 * own[f] * forms[f, i + 1, j + 1]
+        log_z = constant + (size * np.log(2 * np.pi) - _invert(spread)) / 2 + log_volume[0]
+        for i in range(size):
+            for j in range(size):
+                centre[i] += spread[i, j] * linear[j]
+            log_z += centre[i] * linear[i] / 2
+        if not np.isfinite(log_z):
+            return -np.inf, gradient
+        value -= counts[k] * log_z
+        for f in range(count):
+            expected = forms[f, 0, 0]
+            for i in range(size):
+                expected += 2 * forms[f, 0, i + 1] * centre[i]
+                for j in range(size):
+                    expected += forms[f, i + 1, j + 1] * (spread[i, j] + centre[i] * centre[j])
+            value += counts[k] * own[f] * means[k, f]
+            gradient[k * count + f] = counts[k] * (means[k, f] - expected)
+    return value, gradient
 
 
 @dataclass(frozen=True)

@@ -204,25 +204,34 @@ def _sweep(
     sweeps: int,
     rng: np.random.Generator,
 ) -> None:
-    odds = np.empty(len(weights))
-    for row, state in enumerate(states):
-        fields, free = weights[0].copy(), np.flatnonzero(is_free[row])
-        for place, level in enumerate(state):
-            fields += weights[firsts[place] + level]
+    odds, fields = np.empty(len(weights)), np.empty(len(weights))
+    for row in range(len(states)):
+        state = states[row]
+        for k in range(len(fields)):
+            fields[k] = weights[0, k]
+        for place in range(len(state)):
+            added = weights[firsts[place] + state[place]]
+            for k in range(len(fields)):
+                fields[k] += added[k]
         for _ in range(sweeps):
-            for variable in free:
+            for variable in range(len(state)):
+                if not is_free[row, variable]:
+                    continue
                 first, last = firsts[variable], firsts[variable + 1]
-                top, total = fields[first:last].max(), 0.0
+                top, total = fields[first], 0.0
                 for k in range(first, last):
-                    total += np.exp(fields[k] - top)
+                    top = max(top, fields[k])
+                for k in range(first, last):
+                    total += exp(fields[k] - top)
                     odds[k] = total
                 chosen, pick = first, rng.random() * total
                 while odds[chosen] < pick:
                     chosen += 1
                 old = first + state[variable]
                 if old != chosen:
+                    added, removed = weights[chosen], weights[old]
                     for k in range(len(fields)):
-                        fields[k] += weights[chosen, k] - weights[old, k]
+                        fields[k] += added[k] - removed[k]
                     state[variable] = chosen - first
 
 
@@ -234,7 +243,7 @@ def unpack(theta: Array, pairs: Array, size: int) -> Array:
     return matrix
 
 
-@inlined
+@compiled
 def _pair_energies(w: Array, a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
     """The energy as ab[a, b] + bc[b, c] + ca[c, a]; each holds one group's own terms."""
     aw, bw, cw = a @ w, b @ w, c @ w
@@ -274,7 +283,7 @@ def _multiply(target: Array, factors: Array) -> Array:
     return target
 
 
-@inlined
+@compiled
 def _pair_masses(ab: Array, bc: Array, ca: Array) -> tuple[float, Array, Array, Array]:
     """Each two groups' marginal, not normalized: it sums to Z / exp(the first value)."""
     tops = _highest(ab), _highest(bc), _highest(ca)
@@ -285,14 +294,16 @@ def _pair_masses(ab: Array, bc: Array, ca: Array) -> tuple[float, Array, Array, 
         shift = -np.inf
         for i in range(len(ab)):
             for j in range(len(bc)):
-                shift = max(shift, ab[i, j] + _highest(bc[j] + ca[:, i]))
-        p_bc[:], p_ca[:] = 0.0, 0.0
+                for k in range(len(ca)):
+                    shift = max(shift, ab[i, j] + bc[j, k] + ca[k, i])
+        p_ab, p_bc, p_ca = np.zeros(ab.shape), np.zeros(bc.shape), np.zeros(ca.shape)
         for i in range(len(ab)):
             for j in range(len(bc)):
-                mass = _shifted_exp(bc[j] + ca[:, i], shift - ab[i, j])
-                p_ab[i, j] = mass.sum()
-                p_bc[j] += mass
-                p_ca[:, i] += mass
+                for k in range(len(ca)):
+                    mass = exp(max(ab[i, j] + bc[j, k] + ca[k, i] - shift, -230.0))
+                    p_ab[i, j] += mass
+                    p_bc[j, k] += mass
+                    p_ca[k, i] += mass
     return shift, p_ab, p_bc, p_ca
 
 
@@ -300,7 +311,29 @@ def _pair_masses(ab: Array, bc: Array, ca: Array) -> tuple[float, Array, Array, 
 def exact_moments(w: Array, a: Array, b: Array, c: Array) -> tuple[float, Array]:
     """log Z and E ssᵀ, by matrix products over three groups of variables."""
     shift, p_ab, p_bc, p_ca = _pair_masses(*_pair_energies(w, a, b, c))
-    p_a, p_b, p_c = p_ab @ np.ones(len(b)), p_bc @ np.ones(len(c)), p_ca @ np.ones(len(a))
-    cross = a.T @ (p_ab @ b) + b.T @ (p_bc @ c) + c.T @ (p_ca @ a)
-    own = (a.T * p_a) @ a + (b.T * p_b) @ b + (c.T * p_c) @ c
-    return shift + np.log(p_a.sum()), (own + cross + cross.T) / p_a.sum()
+    second = np.zeros(w.shape)
+    total = _add_moments(p_ab, a, b, second)
+    _add_moments(p_bc, b, c, second)
+    _add_moments(p_ca, c, a, second)
+    for i in range(len(w)):
+        for j in range(i + 1):
+            second[i, j] = second[j, i] = (second[i, j] + second[j, i]) / total
+    return shift + np.log(total), second
+
+
+@inlined
+def _add_moments(masses: Array, first: Array, other: Array, second: Array) -> float:
+    """Adds the sums across two groups, and half of the first's own. Returns the total mass."""
+    weighted, total = masses @ other, 0.0
+    for i in range(len(first)):
+        mass = 0.0
+        for j in range(len(other)):
+            mass += masses[i, j]
+        for k in range(first.shape[1]):
+            weighted[i, k] += mass / 2 * first[i, k]
+        total += mass
+    sums = first.T @ weighted
+    for i in range(len(sums)):
+        for j in range(len(sums)):
+            second[i, j] += sums[i, j]
+    return total

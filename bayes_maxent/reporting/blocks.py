@@ -12,7 +12,7 @@ MOST_ROWS = 2500
 
 @dataclass(frozen=True)
 class Image:
-    figure: Any
+    figure: Any  # or once it is drawn, its source for a page
     alt: str
     subject: str  # tells it from the others of its part
     is_wide: bool = False

@@ -82,12 +82,16 @@ def log_axis(axis: Any) -> None:
 
 def source(image: Image) -> str:
     """For a page."""
-    figure = image.figure
+    if isinstance(figure := image.figure, str):
+        return figure
     for axes in figure.axes:
         for artist in (*axes.lines, *axes.collections):
             points = artist.get_xdata() if artist in axes.lines else artist.get_offsets()
             artist.set_rasterized(artist.get_rasterized() or len(points) > 500)
     contents = io.BytesIO()
     with style():
+        # Saving would first draw everything once more, only to lay it out.
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(contents, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(contents.getvalue()).decode()}"

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.reporting.blocks import Image, best_estimate
@@ -282,6 +281,8 @@ def predictive(table: pd.DataFrame, source: str) -> Image:
 
 def _nearest_sites(points: Array) -> tuple[Array, tuple[float, ...]]:
     """Each pixel's nearest site, or one past the last where none is near; and the map's bounds."""
+    from scipy.spatial import KDTree
+
     tree, distinct = KDTree(points), np.unique(points, axis=0)
     spacing = np.median(KDTree(distinct).query(distinct, [min(6, len(distinct))])[0])
     pixel = np.ptp(points, axis=0).max() / _MAP_PIXELS

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from bayes_maxent.checks.sensitivity import SENSITIVE
 from bayes_maxent.errors import counted, listing
@@ -178,9 +178,7 @@ def balance(table: pd.DataFrame, prob: float) -> Block:
 
 
 def expectations(table: pd.DataFrame, prob: float) -> Block:
-    spread = (table["difference_upper"] - table["difference_lower"]) / (
-        2 * norm.ppf(0.5 + prob / 2)
-    )
+    spread = (table["difference_upper"] - table["difference_lower"]) / (2 * ndtri(0.5 + prob / 2))
     apart = table[table["difference"].abs() > 3 * spread + 1e-12]
     finding = "The two estimates agree for every feature and class."
     if len(apart):

@@ -8,14 +8,19 @@ from typing import Any
 
 from bayes_maxent.errors import InputError, counted, listing
 from bayes_maxent.inference.verdict import Diagnostics
-from bayes_maxent.reporting import answers, checks, findings, method
+from bayes_maxent.reporting import answers, aside, checks, findings, method
 from bayes_maxent.reporting.blocks import Block, Section
-from bayes_maxent.reporting.sampling import sampling_blocks
 from bayes_maxent.reporting.wording import Words
 from bayes_maxent.results.fit import Fit
 
 type Builder = Callable[[], list[Block]]
 _FIRST_LINES = 8
+_NEED_ARVIZ = (
+    "sampling",
+    "cross_validation",
+    "sensitivity",
+    "calibration",
+)  # or SciPy's statistics
 _GENERAL_CHECKS = (checks.posterior_predictive, checks.prior_predictive, checks.cross_validation)
 
 
@@ -38,11 +43,22 @@ def builders(fit: Fit, prob: float) -> dict[str, Builder]:
             if check is not checks.prior_predictive or fit.has_stated_prior:
                 parts[check.__name__] = partial(check, fit, prob)
     found: dict[str, Builder] = {name: partial(attempt, name, own) for name, own in parts.items()}
-    return found | ({"sampling": partial(sampling_blocks, fit)} if fit.diagnostics else {})
+    return found | ({"sampling": partial(_sampling, fit)} if fit.diagnostics else {})
 
 
-def fit_page(fit: Fit, prob: float) -> dict[str, Any]:
-    parts = {name: build() for name, build in builders(fit, prob).items()}
+def _sampling(fit: Fit) -> list[Block]:
+    from bayes_maxent.reporting.sampling import sampling_blocks
+
+    return sampling_blocks(fit)
+
+
+def fit_page(fit: Fit, prob: float, may_fork: bool) -> dict[str, Any]:
+    every = builders(fit, prob)
+    wait = aside.begin({name: every[name] for name in _NEED_ARVIZ if name in every}, may_fork)
+    done = (
+        aside.built({name: own for name, own in every.items() if name not in _NEED_ARVIZ}) | wait()
+    )
+    parts = {name: done[name] for name in every}
     estimates, sampling = parts.pop("parameters"), parts.pop("sampling", [])
     in_full = parts.pop("answers", [])
     results = [block for name in parts if name in findings.PRESENTERS for block in parts[name]]

@@ -1,6 +1,5 @@
 """Pictures of a network."""
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
@@ -43,6 +42,8 @@ def layout(weights: pd.DataFrame) -> Array:
     # Each variable's strongest links count most. A faint pull keeps the rest from drifting off.
     sizes = (sizes / (sizes.max(axis=0) + 1e-12)) ** 3
     sizes = sizes + sizes.T + 0.05 / len(sizes)
+    import networkx as nx
+
     places = nx.spring_layout(nx.from_numpy_array(sizes), iterations=300, method="force", seed=0)
     points, room = np.array(list(places.values())), 1.35 / np.sqrt(len(sizes))
     for _ in range(100):

@@ -20,7 +20,7 @@ from bayes_maxent.results.any_posterior import AnyPosterior
 from bayes_maxent.results.fit import Fit
 
 _MOST_TRACED = 4
-_MOST_PAIRED = 4
+_MOST_RANKED, _MOST_PAIRED = 2, 3
 _BOOTSTRAP = (
     "Each draw gives the rows, or their clusters, random weights, draws any targets that were "
     "estimated, and follows the solution to first order. The draws are independent. They are "
@@ -33,7 +33,7 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
     found, summary = fit.diagnostics, fit.summary()
     assert found is not None
     ess = summary[["ess_bulk", "ess_tail"]].min(axis=1).fillna(np.inf).to_numpy()
-    worst = np.sort(np.argsort(ess, kind="stable")[: min(_MOST_TRACED, np.isfinite(ess).sum())])
+    worst = np.argsort(ess, kind="stable")[: min(_MOST_TRACED, np.isfinite(ess).sum())]
     which = (
         ""
         if len(summary) <= _MOST_TRACED
@@ -59,10 +59,10 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
         "precision of the likelihood": found.precision,
     }
 
-    def each(plot: Callable[..., Any], x: str, y: str, **options: Any) -> list[Image]:
+    def each(plot: Callable[..., Any], x: str, y: str, most: int) -> list[Image]:
         return [
-            _arviz(plot, tree, name, x, y, var_names=[key], **options)
-            for key, name in names.items()
+            _arviz(plot, tree, name, x, y, var_names=[key])
+            for key, name in list(names.items())[:most]
         ]
 
     blocks = [
@@ -71,15 +71,16 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
             "Trace",
             reading="One colour a chain. They should overlap as a band of noise, with no trend."
             + which,
-            images=each(azp.plot_trace, "draw", "value"),
+            images=each(azp.plot_trace, "draw", "value", _MOST_TRACED),
         ),
         Block(
             "Ranks",
             reading=(
                 "How far each chain's ranks are from uniform. Lines near zero mean that the "
-                "chains agree; dark marks flag stretches where they may not."
+                "chains agree; dark marks flag stretches where they may not. Shown are the "
+                "parameters with the lowest ESS."
             ),
-            images=each(azp.plot_rank, "fractional rank", "ECDF minus uniform")
+            images=each(azp.plot_rank, "fractional rank", "ECDF minus uniform", _MOST_RANKED)
             if found.chains > 1
             else [],
         ),
@@ -97,7 +98,7 @@ def sampling_blocks(fit: Fit | AnyPosterior) -> list[Block]:
                     "draws in all chains",
                     "ESS (blue bulk, orange tail)",
                     var_names=[f"x{ess.argmin()}"],
-                    n_points=10,
+                    n_points=6,
                 ),
                 charts.scatter(
                     np.arange(len(ess)) + 1,

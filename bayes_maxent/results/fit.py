@@ -268,7 +268,14 @@ class Fit:
             return compute(self.estimates(prob), **options)
 
     def _answers(self, estimates: Estimates) -> pd.DataFrame:
-        return self._answered(self.spec.questions, own_tables(self.family), estimates.prob)
+        if (prob := estimates.prob) not in self._known_answers:
+            tables = own_tables(self.family)
+            self._known_answers[prob] = self._answered(self.spec.questions, tables, prob)
+        return self._known_answers[prob].copy()
+
+    @cached_property
+    def _known_answers(self) -> dict[float, pd.DataFrame]:
+        return {}
 
     def _answered(
         self, questions: dict[str, Question], tables: dict[str, Table], prob: float

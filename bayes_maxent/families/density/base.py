@@ -172,10 +172,11 @@ def shape_statistics(rows: pd.DataFrame, names: list[str], prefix: str = "") -> 
                 f"{prefix}share of {name} = {level}": share for level, share in shares.items()
             }
             continue
-        low, middle, high = column.quantile([0.05, 0.5, 0.95])
-        measures = {"mean": column.mean(), "SD": column.std(), "skewness": column.skew()}
+        values = column.to_numpy()
+        low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+        measures = {"mean": values.mean(), "SD": column.std(), "skewness": column.skew()}
         measures |= {"5th percentile": low, "median": middle, "95th percentile": high}
-        measures |= {"minimum": column.min(), "maximum": column.max()}
+        measures |= {"minimum": values.min(), "maximum": values.max()}
         found |= {f"{prefix}{measure} of {name}": value for measure, value in measures.items()}
     return found
 

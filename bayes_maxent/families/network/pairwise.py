@@ -261,7 +261,7 @@ class Pairwise(Networks):
                 "kurtosis": active.kurt(),
             }
             found = {f"{name} of the {total}": value for name, value in shape.items()}
-            return found | {"share of distinct rows": len(np.unique(states, axis=0)) / len(rows)}
+            return found | {"share of distinct rows": 1 - pd.DataFrame(states).duplicated().mean()}
 
         # With two variables, the pair is the whole table.
         return Statistics(
@@ -357,9 +357,11 @@ class Pairwise(Networks):
         lams = estimates.thinned(self._replications).draws
         lams = lams if len(lams) else np.tile(estimates.centre, (self._replications, 1))
 
+        is_blank = self._states(rows) == BLANK
+
         def replicate(i: int) -> Array:
             states = self.network.draw(lams[i], len(rows), np.random.default_rng(i))
-            return measure(np.where(self._states(rows) == BLANK, BLANK, states))
+            return measure(np.where(is_blank, BLANK, states))
 
         values = np.column_stack(list(threaded(replicate, range(len(lams)))))
         lower, upper = interval(values, estimates.prob).T

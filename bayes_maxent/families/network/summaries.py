@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 from bayes_maxent.arrays import Array, threaded
 from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.likelihoods.elementwise import exponential
 from bayes_maxent.likelihoods.networks import BLANK, Network
 
 _MOST_TRIPLETS = 400
@@ -66,14 +66,12 @@ def log_pseudo_likelihood(network: Network, states: Array, lams: Array) -> Array
         own = network.owners == variable
         others = network.is_coupled & ~own
         places = network.places[np.ix_(own, others)]
-        weights = np.tensordot(padded[:, places], code[1:] - code[0], (1, 1))
-        eta = np.tensordot(codes[:, others], weights, (1, 1))  # (states, draws, further levels)
-        if len(code) == 2:
-            signed = eta[:, :, 0] * (1.0 - 2 * states[:, variable, None])
-            total -= np.maximum(signed, 0) + np.log(1 + np.exp(-np.abs(signed)))
-        else:
-            logs = log_softmax(np.pad(eta, ((0, 0), (0, 0), (1, 0))), axis=2)
-            total += logs[np.arange(len(states)), :, states[:, variable]]
+        weights = np.tensordot(code[1:] - code[0], padded.T[places], 1)
+        eta = codes[:, others] @ weights  # (further levels, states, draws)
+        top, levels = eta.max(axis=0).clip(0), states[:, variable]
+        eta -= top
+        total += np.where(levels[:, None] > 0, eta[levels - 1, np.arange(len(states))], -top)
+        total -= np.log(exponential(eta).sum(axis=0) + exponential(-top))
     return total
 
 

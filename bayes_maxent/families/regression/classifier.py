@@ -321,13 +321,22 @@ class Classifier(Regression):
         }
         members = pd.DataFrame({where: chosen(template) for where, chosen in subsets.items()})
         fitted = members.columns[spanned(self.design.matrix(template), members.to_numpy(float))]
-        return Statistics(
-            lambda rows: {
-                name: (rows[self.outcome][subsets[where](rows)] == k).mean()
+
+        def measure(rows: pd.DataFrame) -> dict[str, float]:
+            """The rows are the template's, unless the model draws its features too."""
+            is_same = all(rows[name].equals(template[name]) for name in self.inputs)
+            outcome = rows[self.outcome].array
+            within = {
+                where: (members[where] if is_same else chosen(rows)).to_numpy()
+                for where, chosen in subsets.items()
+            }
+            hits = {k: np.asarray(outcome == k) for k in self.shown[:3]}
+            return {
+                name: hits[k][within[where]].mean() if within[where].any() else np.nan
                 for name, (k, where) in shares.items()
-            },
-            [name for name, (_, where) in shares.items() if where in fitted],
-        )
+            }
+
+        return Statistics(measure, [name for name, (_, where) in shares.items() if where in fitted])
 
 
 def _between(name: str, low: float, high: float) -> Callable[[pd.DataFrame], pd.Series]:

@@ -146,8 +146,12 @@ class Unbounded(Support):
             )
         return fallback if lam is None else lam
 
+    @cached_property
+    def _density(self) -> Density:
+        return self.in_user_units(np.zeros(len(self.design.names)))
+
     def _location_and_scale(self, lam: Array) -> tuple[Array, Array]:
-        density = self.in_user_units(np.zeros(len(lam)))
+        density = self._density
         if not np.isfinite(density.value_and_gradient(lam)[0]):
             raise InputError(f"Z is infinite at this λ with {self.describe()}.")
         if isinstance(density, Exponential):
