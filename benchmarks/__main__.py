@@ -50,6 +50,7 @@ def hand_over_features(folder: Path) -> None:
     matrix = design.matrix(family.rows)
     scaling = presence_features.scaling(design, matrix, family.rows)
     classes = [presence_features.class_of(term) for term in design.term_of.values()]
+    typical = presence_features.typical(np.array(classes), design.block_numbers)
     np.savez(
         folder / "features.npz",
         design=np.column_stack(
@@ -57,6 +58,8 @@ def hand_over_features(folder: Path) -> None:
         ),
         y=family.rows[family.outcome].to_numpy(),
         groups=np.append(-1, pd.factorize(np.array(classes))[0]),
+        means=np.append(0, typical.means),
+        scales=np.append(10, typical.scales),
         to_user=scaling.with_intercept(scaling.transform),
     )
 

@@ -19,6 +19,7 @@ class PeerModel:
     to_user: np.ndarray
     groups: np.ndarray | None = None  # θ = τ[group] · ε, with τ ~ HalfNormal(1); -1 stays fixed
     data: tuple[np.ndarray, np.ndarray] | None = None  # of a binary regression, for Stan
+    means: np.ndarray | float = 0.0  # that are added to θ, if it has groups
 
 
 def build(folder: Path, keys: dict[str, Any]) -> PeerModel:
@@ -150,5 +151,5 @@ def _presence(folder: Path) -> PeerModel:
         return _bernoulli(ops, ops.dot(given["design"], theta), given["y"])
 
     return PeerModel(
-        np.where(given["groups"] < 0, 10.0, 1.0), log_likelihood, given["to_user"], given["groups"]
+        given["scales"], log_likelihood, given["to_user"], given["groups"], means=given["means"]
     )

@@ -58,13 +58,13 @@ def by_numpyro(model: PeerModel, folder: Path, dense: bool) -> tuple[np.ndarray,
         theta = numpyro.sample("raw", Normal(0, model.scales).to_event(1))
         if model.groups is not None:
             tau = numpyro.sample("tau", HalfNormal(np.ones(model.groups.max() + 1)).to_event(1))
-            theta = theta * jax.numpy.append(tau, 1)[model.groups]
+            theta = model.means + theta * jax.numpy.append(tau, 1)[model.groups]
         numpyro.factor("data", model.log_likelihood(ops, theta))
 
     draws = numpyro_draws(program, folder, dense)
     if model.groups is not None:
         scales = np.concatenate([np.exp(draws["tau"]), np.ones((CHAINS, DRAWS, 1))], axis=-1)
-        return draws["raw"] * scales[..., model.groups], np.nan
+        return model.means + draws["raw"] * scales[..., model.groups], np.nan
     return draws["raw"], np.nan
 
 
@@ -77,7 +77,7 @@ def by_pymc(model: PeerModel, low_rank: bool) -> tuple[np.ndarray, float]:
         theta = pm.Normal("raw", 0, model.scales)
         if model.groups is not None:
             tau = pm.HalfNormal("tau", np.ones(model.groups.max() + 1))
-            theta = theta * pt.concatenate([tau, pt.ones(1)])[model.groups]
+            theta = model.means + theta * pt.concatenate([tau, pt.ones(1)])[model.groups]
         pm.Potential("data", model.log_likelihood(ops, pm.Deterministic("theta", theta)))
         options = {"nuts": {"adaptation": "low_rank"}} if low_rank else {}
         posterior = pm.sample(

@@ -13,6 +13,7 @@ from scipy.special import expit, softmax
 import bayes_maxent as bm
 from bayes_maxent.inference.convergence import convergence
 from bayes_maxent.inference.verdict import Diagnostics
+from bayes_maxent.likelihoods.expanded import Expanded
 from bayes_maxent.native import c_function as machine_code
 
 
@@ -205,3 +206,28 @@ def test_maxent_distribution_has_the_right_density_and_draws():
         softmax(0.4 * np.arange(1, 7)),
         atol=0.012,
     )
+
+
+@pytest.mark.parametrize("kind", ["binary", "rare level", "classes", "choices"])
+def test_many_rows_are_sampled_by_an_expansion_with_the_same_posterior(kind, rng):
+    size = 120_000
+    rows = pd.DataFrame(rng.normal(size=(size, 3)), columns=["x", "x_a", "x_b"])
+    rows["y"] = np.where(rng.random(size) < expit(rows["x"] - 2), "b", "a")
+    rows["rare"] = 1 * (np.arange(size) < 25)
+    rows["three"] = np.where(rng.random(size) < 0.3, "c", rows["y"])
+    rows["x_c"] = 0
+    model = {
+        "binary": bm.Logistic("y ~ x + x_a + offset(x_b / 9)"),
+        "rare level": bm.Logistic("y ~ x + x_a + rare"),
+        "classes": bm.Logistic("three ~ x + x_a"),
+        "choices": bm.Choice("three ~ x", alternatives=["a", "b", "c"]),
+    }[kind]
+    rows = rows.drop(columns="x") if kind == "choices" else rows
+    fit = model.fit(rows)
+    assert fit.diagnostics.precision == "expanded"
+    estimated = model._estimated(rows)
+    exact, whitened = estimated.problem.likelihood, estimated.modes.whitened
+    thetas = np.linalg.solve(estimated.problem.coordinates.to_user, fit.chains[0, :100].T).T
+    expanded = Expanded.of(exact, whitened.theta, whitened.axes)
+    assert np.std(expanded.values(thetas) - exact.values(thetas)) < 0.005
+    assert expanded.work < exact.work / 2

@@ -85,7 +85,7 @@ def matched(
         slope = firth.slope_of_log_determinant(u, root)
         gradient = firth.data(u)[1] - pull + slope / 2
         step = cho_solve((root, False), gradient)
-        if gradient @ step < _SETTLED or not (moved := _climb(firth, u, information, step)):
+        if not (moved := _climb(firth, u, information, step, float(gradient @ step))):
             break
         u, information = moved
     precision = information[np.ix_(own, own)] * max(1, len(own) - 1) / n + np.diag(ridge[own])
@@ -93,10 +93,17 @@ def matched(
     return _with_size(prior, own, precision, tilt, (u - prior.mean)[own])
 
 
-def _climb(firth: _Firth, u: Array, information: Array, step: Array) -> tuple[Array, Array] | None:
-    """The step, halved until it gains; and the information there."""
+def _climb(
+    firth: _Firth, u: Array, information: Array, step: Array, length: float
+) -> tuple[Array, Array] | None:
+    """The step, halved until it gains; and the information there. None once it is too short.
+
+    `length` is its square, in standard errors.
+    """
     height = firth.value(u, information)
     for halvings in range(30):
+        if not length / 4**halvings >= _SETTLED:
+            break
         trial = u + step / 2**halvings
         there = firth.information(trial)
         if np.isfinite(there).all() and firth.value(trial, there) > height:
@@ -120,8 +127,7 @@ def _with_size(prior: Prior, own: Array, precision: Array, tilt: Array, estimate
         variables[own[0]], rest = "size", own[1:]
     parts.append(Normal.alike(rest, np.linalg.solve(axes, origin)[len(own) - len(rest) :], 1, 0))
     variables[rest] = "direction"
-    # The normal part stays even if it is empty, so that one coefficient shares the compiled code.
-    kinds = dict.fromkeys(type(part) for part in parts if len(part.places) or part is parts[-1])
+    kinds = dict.fromkeys(type(part) for part in parts if len(part.places))
     change = np.eye(prior.size)
     change[np.ix_(own, own)] = axes
     return replace(

@@ -12,6 +12,8 @@ from bayes_maxent.arrays import Array
 
 type Evaluate = Callable[[Array], tuple[float, Array]]
 
+_WIDE = 500  # parameters, from which the information costs as much as dozens of gradients
+
 
 class Objective(Protocol):
     @property
@@ -69,6 +71,8 @@ def maximize(
     objective: Objective, start: Array, most_steps: int = 100, slow: float = 0.03
 ) -> Optimum:
     """The information is reused until the decrement's ratio exceeds `slow`, and ends fresh."""
+    if len(start) > _WIDE:
+        slow, most_steps = max(slow, 0.6), 3 * most_steps
     point, (value, gradient) = start, objective.value_and_gradient(start)
     root, is_singular = factorize(objective.information(point))
     is_fresh, previous, converged = True, np.inf, False

@@ -1,6 +1,6 @@
 """The posterior: choose the precision and the sampler's settings, judge the run, and retry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -15,14 +15,16 @@ from bayes_maxent.inference.problem import LogPosterior
 from bayes_maxent.inference.verdict import MIN_ESS, Diagnostics
 from bayes_maxent.inference.whitening import Reparameterized, Whitened
 from bayes_maxent.likelihoods.base import Likelihood
+from bayes_maxent.likelihoods.expanded import Expanded
 from bayes_maxent.native.nuts import Settings
 from bayes_maxent.priors.prior import Prior
 from bayes_maxent.spec import SamplerSpec
 
 type Engine = Callable[[Reparameterized, Settings, str], Draws]  # by a method
 
-_LOG_DENSITY_ERROR = 0.02  # the most by which single precision may tilt the log posterior
+_LOG_DENSITY_ERROR = 0.02  # the most by which a faster likelihood may tilt the log posterior
 _WORTH_SINGLE = 50_000  # multiplications a gradient; below that it only costs a compilation
+_WORTH_EXPANDING = 300_000
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.99, 0.999)
 _MOST_SLICED = 60  # dimensions
 _MOST_THINNING = 16
@@ -51,18 +53,26 @@ class Posterior:
 
 
 def sample(whitened: Reparameterized, spec: SamplerSpec, engine: Engine) -> Posterior:
-    """In single precision, if that gives the same posterior."""
-    if whitened.likelihood.work < _WORTH_SINGLE:
-        return _sample(whitened, spec, engine)
-    fast = replace(whitened, likelihood=whitened.likelihood.single_precision())
-    if fast.likelihood is not whitened.likelihood:
+    """With the fastest form of the likelihood that gives the same posterior."""
+    for precision, likelihood in _faster(whitened):
+        fast = replace(whitened, likelihood=likelihood)
         probes = np.array([fast.plausible_position(seed) for seed in range(6)])
         if _agree(whitened, fast, whitened.thetas(probes)):
             posterior = _sample(fast, spec, engine)
             if _agree(whitened, fast, np.asarray(posterior.draws.probes)):
-                diagnostics = posterior.diagnostics.replace(precision="single")
+                diagnostics = posterior.diagnostics.replace(precision=precision)
                 return replace(posterior, diagnostics=diagnostics)
     return _sample(whitened, spec, engine)
+
+
+def _faster(whitened: Reparameterized) -> Iterator[tuple[str, Likelihood]]:
+    exact = whitened.likelihood
+    if isinstance(whitened, Whitened) and exact.work > _WORTH_EXPANDING:
+        expanded = Expanded.of(exact, whitened.theta, whitened.axes)
+        if expanded:
+            yield "expanded", expanded.single_precision()
+    if exact.work > _WORTH_SINGLE and (single := exact.single_precision()) is not exact:
+        yield "single", single
 
 
 def _agree(exact: Reparameterized, fast: Reparameterized, thetas: Array) -> bool:

@@ -158,6 +158,7 @@ class Whitened(Reparameterized):
     likelihood: Likelihood
     whitening: Whitening
     normal: Approximation  # around the mode
+    axes: Array  # those of that approximation, along θ
 
     @classmethod
     def around_mode(cls, likelihood: Likelihood, prior: Prior, start: Array) -> "Whitened":
@@ -166,6 +167,7 @@ class Whitened(Reparameterized):
         theta, is_dense = prior.theta(centre), _dense_factor_pays(likelihood)
         prior_root = np.sqrt(prior.with_scales(sds).precision(centre))[:, None] * factor
         normal = Approximation(prior.lam(centre), prior.lam(factor.T).T, prior_root)
+        axes = prior.theta(factor.T).T
         isotropic = [part for part in prior.hierarchical if part.is_isotropic]
         if isotropic and is_dense and not likelihood.signs().any():
             rotation = _principal_axes(factor, isotropic)
@@ -183,7 +185,7 @@ class Whitened(Reparameterized):
             (factor if is_dense else sd[:, None]) / sd[:, None], np.float32, order="C"
         )
         whitening = Whitening(centre, sd, factor, 1.0 * signs, 1.0 * sds, pull, 1.0 * prior.mean)
-        return cls(likelihood, prior, sds, theta, whitening, normal)
+        return cls(likelihood, prior, sds, theta, whitening, normal, axes)
 
     @property
     def size(self) -> int:

@@ -146,6 +146,44 @@ class Softmax(Likelihood):
 
         return sum(threaded(of_batch, self._batches()), np.zeros((self.size, self.size)))
 
+    @property
+    def is_even(self) -> bool:
+        """Whether all blocks have equally many slots."""
+        return not np.ptp(np.diff(self.starts))
+
+    def remainders(self, theta: Array, steps: Array) -> Array:
+        """For each set: about how far such steps from θ take it from its quadratic expansion."""
+
+        def of_batch(batch: tuple[slice, slice]) -> Array:
+            shares, squares = self._probabilities(theta, *batch), 0.0
+            for step in steps:
+                moves = self._utilities(step, *batch)
+                squares += (moves - (shares * moves).sum(axis=1, keepdims=True)) ** 2 / len(steps)
+            # The third cumulant, over 3!. A normal move's cube has an SD of √15 times its SD³.
+            skews = shares * squares**1.5 * np.exp(np.sqrt(squares).clip(0, 50))
+            if shares.shape[1] == 2:  # the two largely cancel, and then the fourth order counts
+                left = np.abs(skews[:, 0] - skews[:, 1]) + np.sqrt(squares).min(axis=1) * skews.sum(
+                    axis=1
+                )
+                return 0.65 * left * self.totals[batch[0]]
+            return 0.65 * np.sqrt((skews**2).sum(axis=1)) * self.totals[batch[0]]
+
+        return np.vstack(list(threaded(of_batch, self._batches())))
+
+    def weighted(self, weights: Array) -> Self:
+        """Of the sets whose weight is not 0. The blocks must be even."""
+        block, member = np.nonzero(weights)
+
+        def kept(values: Array, factor: Array | float = 1.0) -> Array:
+            rows = values.reshape(len(weights), -1, values.shape[-1])[block, :, member]
+            blocks = blocked(rows * factor)
+            return blocks.reshape(-1, *values.shape[1:-1], blocks.shape[-1])
+
+        totals = kept(self.totals, factor := weights[block, member][:, None])
+        starts = self.starts[: len(totals) + 1]
+        arrays = kept(self.offsets), kept(self.counts, factor), totals
+        return type(self)(kept(self.panels), self.slots[: starts[-1]], starts, *arrays)
+
     def largest_move(self, theta: Array, step: Array) -> float:
         moves = step.reshape(self._rows, -1) @ self.panels
         return float(max(moves.max(), 0) - min(moves.min(), 0))

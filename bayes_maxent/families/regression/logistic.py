@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit
 
 from bayes_maxent import limits
 from bayes_maxent.arrays import Array, slices, threaded
@@ -35,7 +35,7 @@ from bayes_maxent.families.regression.reading import (
 )
 from bayes_maxent.inference.problem import GroupEffects, Problem
 from bayes_maxent.likelihoods.base import Likelihood
-from bayes_maxent.likelihoods.elementwise import softmax
+from bayes_maxent.likelihoods.elementwise import exponential, softmax
 from bayes_maxent.likelihoods.grouped import GroupedSoftmax
 from bayes_maxent.likelihoods.indexed import Indexed
 from bayes_maxent.likelihoods.softmax import Softmax
@@ -203,10 +203,16 @@ class Logistic(Classifier):
         log_odds = self.log_odds(self.rows, lams)
 
         def evaluate(units: Array) -> Array:
-            eta, codes = log_odds(units), self.codes[units]
             if len(self.classes) == 2:
-                return log_expit(eta[:, 1] * (2.0 * codes[:, None] - 1))
-            return log_softmax(eta, axis=1)[np.arange(len(units)), codes]
+                return log_expit(log_odds(units)[:, 1] * (2.0 * self.codes[units, None] - 1))
+            parts = slices(len(units), len(self.classes) * len(lams), 500_000)
+            return np.vstack([of_classes(units[part]) for part in parts])
+
+        def of_classes(units: Array) -> Array:
+            eta = log_odds(units)
+            eta -= eta.max(axis=1, keepdims=True)
+            chosen = eta[np.arange(len(units)), self.codes[units]]
+            return chosen - np.log(exponential(eta).sum(axis=1))
 
         return evaluate
 
