@@ -25,7 +25,7 @@ def data(name):
 
 @cache
 def example(name):
-    return bm.Model.from_file(MODELS / f"{name}.yaml").fit()
+    return bm.Model.from_file(next(MODELS.rglob(f"{name}.yaml"))).fit()
 
 
 def interval(name, low, high):

@@ -159,7 +159,7 @@ def test_the_shipped_schema_is_current_and_accepts_the_examples():
 
     schema = json.loads((ROOT / "bayes_maxent" / "model.schema.json").read_text(encoding="utf-8"))
     assert schema == json_schema(), "run: bayes-maxent schema > bayes_maxent/model.schema.json"
-    for path in MODELS.glob("*.yaml"):
+    for path in MODELS.rglob("*.yaml"):
         jsonschema.validate(yaml.safe_load(path.read_text(encoding="utf-8")), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"model": "logistic", "formula": "y ~ x", "weight": "w"}, schema)

@@ -14,7 +14,7 @@ def prior():
 
 model = bm.Logistic(
     "switch ~ arsenic + distance",
-    data="data/wells.csv",
+    data="../data/wells.csv",
     prior=prior,
     title="Who switches wells, under a prior of one's own",
     credit="Gelman and Hill (2007), from R's carData package.",
