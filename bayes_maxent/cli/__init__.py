@@ -2,28 +2,18 @@
 
 import gc
 import io
-import json
 import os
 import signal
 import sys
 import warnings
 from importlib.metadata import version
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bayes_maxent.errors import InputError, listing
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from bayes_maxent.results.any_posterior import AnyPosterior
-    from bayes_maxent.results.fit import Fit
-    from bayes_maxent.results.fits import Fits
-
 from bayes_maxent.cli import fitting, pipeline, results, showing  # noqa: F401  (they add their commands)
 from bayes_maxent.cli.common import app, say
+from bayes_maxent.errors import InputError
 
 
 def _print_version(wanted: bool) -> None:

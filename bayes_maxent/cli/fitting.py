@@ -3,16 +3,12 @@
 import json
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bayes_maxent.errors import InputError
-
-if TYPE_CHECKING:
-    pass
-
 from bayes_maxent.cli.common import ModelFile, Output, app, load, say, say_caveats
+from bayes_maxent.errors import InputError
 
 
 @app.command()

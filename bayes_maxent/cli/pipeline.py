@@ -1,12 +1,8 @@
 """The commands that start and run a project, and its hidden steps."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
-
-if TYPE_CHECKING:
-    pass
 
 from bayes_maxent.cli.common import FitOrFolder, ModelFile, Output, app, load_any
 

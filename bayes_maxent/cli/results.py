@@ -2,14 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-from bayes_maxent.errors import InputError, listing
-
-if TYPE_CHECKING:
-    pass
 
 from bayes_maxent.cli.common import (
     FitOrFolder,
@@ -24,6 +19,7 @@ from bayes_maxent.cli.common import (
     say_caveats,
     show,
 )
+from bayes_maxent.errors import InputError, listing
 
 
 @app.command()

@@ -1,14 +1,9 @@
 """The commands that write a page, a figure or a table for people."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-from bayes_maxent.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 from bayes_maxent.cli.common import (
     FitFile,
@@ -21,6 +16,7 @@ from bayes_maxent.cli.common import (
     load_some,
     say_caveats,
 )
+from bayes_maxent.errors import InputError
 
 
 @app.command()

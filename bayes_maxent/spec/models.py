@@ -1,258 +1,39 @@
-"""The schema of a model, shared by model files and Python."""
+"""The keys of each model."""
 
-import math
-import re
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
-    ConfigDict,
-    Discriminator,
     Field,
-    Tag,
-    WithJsonSchema,
     model_validator,
 )
 
-from bayes_maxent.errors import suggestion
-from bayes_maxent.frozen import Frozen
 from bayes_maxent.priors.families import FAMILIES, Hierarchical
-
-
-def squeezed(name: str) -> str:
-    """A feature's name without what people type as they like: blanks, backticks, ^ for **."""
-    return re.sub(r"[\s`]", "", name).replace("^", "**").replace('"', "'")
-
-
-def is_of_sd(key: str) -> bool:
-    """Whether a key of `priors` names the SD of group effects."""
-    return bool(re.fullmatch(r"(.*:)?(sd|cor)\(.*\|.*\)", squeezed(key)))
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-def _as_label(value: Any) -> Any:
-    value = value.item() if hasattr(value, "item") else value
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _as_bound(value: Any) -> Any:
-    return value.lower().replace(".inf", "inf") if isinstance(value, str) else value
-
-
-def _lowered(value: Any) -> Any:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
-
-
-Label = Annotated[
-    str, BeforeValidator(_as_label), WithJsonSchema({"type": ["string", "number", "boolean"]})
-]
-Names = Annotated[
-    list[Label], BeforeValidator(_as_list, json_schema_input_type=list[Label] | Label)
-]
-Bound = Annotated[float, BeforeValidator(_as_bound)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Shares = Annotated[
-    list[Share], BeforeValidator(_as_list, json_schema_input_type=list[Share] | Share)
-]
-Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
-if TYPE_CHECKING:
-    PriorFamily = str
-else:
-    PriorFamily = Literal[*FAMILIES]
-Solver = Literal["newton", "gradient-ascent", "iterative-scaling"]
-FeatureClass = Annotated[
-    Literal["linear", "quadratic", "product", "hinge"], BeforeValidator(_lowered)
-]
-
-
-class Keys(Frozen):
-    model_config = ConfigDict(extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        keys: dict[str, Any] = {}
-        for typed, value in given.items():
-            key = str(typed).strip().lower()
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {typed!r}. {suggestion(key, cls.model_fields)}")
-            if key in keys:
-                raise ValueError(f"the key {key!r} is given twice")
-            kind = cls.model_fields[key].annotation
-            is_choice = any(get_origin(part) is Literal for part in (kind, *get_args(kind)))
-            keys[key] = _lowered(value) if is_choice else value
-        return {key: value for key, value in keys.items() if value is not None}
-
-
-class FamilySpec(Keys):
-    df: Positive = Field(default=4, description="Degrees of freedom of the Student-t.")
-    slab: Positive = Field(default=2.5, description="The horseshoe's scale for large effects.")
-
-
-class PriorSpec(FamilySpec):
-    family: PriorFamily | None = Field(default=None, description="By default the model chooses.")
-    scale: Positive | None = Field(
-        default=None, description="By default 2.5; see the page on priors."
-    )
-    autoscale: bool = Field(
-        default=True, description="If false, the prior is on λ in your own units."
-    )
-    intercept_scale: Positive | None = Field(default=None, description="The scale for intercepts.")
-
-    @property
-    def is_stated(self) -> bool:
-        """Whether the user has chosen the prior of the slopes."""
-        return bool(self.family or self.scale or not self.autoscale)
-
-    @property
-    def is_on_mixtures(self) -> bool:
-        """Whether it is on orthonormalized features, rather than on each feature by itself."""
-        return self.autoscale and not (self.family and FAMILIES[self.family].is_sparse)
-
-
-class TermPriorSpec(FamilySpec):
-    """In the user's units."""
-
-    family: PriorFamily = "normal"
-    mean: Finite = 0
-    scale: Positive
-
-
-class SamplerSpec(Keys):
-    method: Literal["nuts", "importance", "none"] = Field(
-        default="nuts", description="none gives ML and MAP alone."
-    )
-    engine: Literal["native", "pymc"] = Field(
-        default="native", description="pymc samples the plain PyMC model, more slowly."
-    )
-    draws: int = Field(default=1000, ge=20, description="Draws in each chain.")
-    chains: int = Field(default=4, ge=2, le=64)
-    seed: int = Field(default=1, ge=0, lt=2**63)
-    retries: int = Field(default=3, ge=0, le=5, description="Further runs after a failed verdict.")
-
-    @model_validator(mode="after")
-    def _engine_has_method(self) -> Self:
-        if (self.engine, self.method) == ("pymc", "importance"):
-            raise ValueError("the engine `pymc` has no importance sampling")
-        return self
-
-
-class Domain(Keys):
-    values: list[Label] | None = Field(default=None, min_length=2)
-    interval: tuple[Bound, Bound] | None = Field(
-        default=None, description="Either end may be .inf."
-    )
-
-    integers: tuple[Bound, Bound] | None = Field(
-        default=None, description="The first and the last whole number; either may be .inf."
-    )
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if [self.values, self.interval, self.integers].count(None) != 2:
-            raise ValueError("give one of `values`, `interval` and `integers`")
-        if self.ends and not self.ends[0] < self.ends[1]:
-            raise ValueError("the interval's lower end must be below its upper end")
-        if any(math.isfinite(end) and end % 1 for end in self.integers or ()):
-            raise ValueError("the ends of `integers` must be whole numbers")
-        return self
-
-    @property
-    def ends(self) -> tuple[float, float] | None:
-        return self.interval or self.integers
-
-    @property
-    def is_unbounded(self) -> bool:
-        return any(map(math.isinf, self.ends or ()))
-
-
-def _either(mapping: Any, other: Any) -> Any:
-    """A union whose errors speak only of the kind that was given."""
-    kinds = Annotated[mapping, Tag("")] | Annotated[other, Tag(" ")]
-    scalars = str | int | float
-    return Annotated[kinds, Discriminator(lambda value: " " * isinstance(value, scalars))]
-
-
-if TYPE_CHECKING:
-    SupportSpec = dict[str, Domain] | str
-    Moments = dict[str, dict[str, float] | float] | str
-    Errors = dict[str, float] | str
-    Resolution = dict[str, float] | float
-    LayerNames = dict[str, str] | str
-else:
-    SupportSpec = _either(Annotated[dict[str, Domain], Field(min_length=1)], str)
-    Moments = _either(dict[str, _either(dict[Label, Finite], Finite)], str)
-    LayerNames = _either(dict[Label, str], str)
-    Errors = _either(dict[str, Positive], str)
-    Resolution = _either(dict[str, Annotated[Finite, Field(ge=0)]], Annotated[Finite, Field(ge=0)])
-
-
-class ValidationSpec(Keys):
-    method: Literal["random", "blocks"] = "random"
-    folds: int = Field(default=5, ge=2, le=50)
-    column: Label | None = Field(
-        default=None, description="A column that assigns each row to a fold."
-    )
-
-
-class Question(Keys):
-    parameters: Label | None = Field(default=None, description="A function of λ: time / price.")
-    contrast: dict[Label, tuple[Label, Label]] | None = Field(
-        default=None, min_length=1, description="For each column, its value before and after."
-    )
-    average: dict[Label, Label] | None = Field(
-        default=None, description="The mean prediction, with these columns set."
-    )
-    elasticity: Label | None = Field(default=None, description="The column that grows by 1%.")
-    expect: Label | None = Field(default=None, description="A function of the variables: x > 3.")
-    quantile: Shares | None = Field(default=None, min_length=1)
-    of: Label | None = Field(default=None, description="Whose quantile.")
-    scale: Literal["difference", "ratio", "odds-ratio"] = "difference"
-    by: Names = Field(default=[], description="Columns; an answer for each of their levels.")
-    where: Label | None = Field(
-        default=None, description="The rows that a scenario changes, or the states to condition on."
-    )
-    rows: str | None = Field(default=None, description="A table to average over.")
-    weights: Label | None = Field(default=None, description="Its column of weights.")
-    effect: Literal["population-averaged", "conditional", "group-specific"] | None = None
-    between: tuple[Label, Label] | None = Field(
-        default=None, description="Two values of `each`: the second fit against the first."
-    )
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        scenario = ("by", "where", "rows", "weights", "effect")
-        options = {
-            "parameters": (),
-            "contrast": ("scale", *scenario),
-            "average": scenario,
-            "elasticity": scenario,
-            "expect": ("by", "where"),
-            "quantile": ("of", "by", "where"),
-        }
-        given = self.model_dump(exclude_defaults=True, exclude={"between"})
-        if len(kinds := [key for key in given if key in options]) != 1:
-            raise ValueError(f"a question has exactly one of {', '.join(options)}")
-        if stray := [key for key in given if key not in (*kinds, *options[kinds[0]])]:
-            raise ValueError(f"`{stray[0]}` does not go with `{kinds[0]}`")
-        if self.weights and not self.rows:
-            raise ValueError("`weights` names a column of `rows`; the fitted rows have their own")
-        return self
-
-
-class Wording(Keys):
-    name: Label | None = None
-    unit: Label | None = None
-
-
-def _as_wording(value: Any) -> Any:
-    return {"name": value} if isinstance(value, str) else value
+from bayes_maxent.spec.sections import (
+    Errors,
+    LayerNames,
+    Moments,
+    PriorSpec,
+    Question,
+    Resolution,
+    SamplerSpec,
+    SupportSpec,
+    TermPriorSpec,
+    ValidationSpec,
+    Wording,
+    as_wording,
+)
+from bayes_maxent.spec.values import (
+    FeatureClass,
+    Finite,
+    Keys,
+    Label,
+    Names,
+    Positive,
+    Solver,
+    as_list,
+    lowered,
+)
 
 
 class Spec(Keys):
@@ -299,7 +80,7 @@ class Spec(Keys):
     questions: dict[Label, Question] = Field(default={}, description="To answer, by name.")
     labels: dict[
         Label,
-        Annotated[Wording, BeforeValidator(_as_wording, json_schema_input_type=Wording | str)],
+        Annotated[Wording, BeforeValidator(as_wording, json_schema_input_type=Wording | str)],
     ] = Field(default={}, description="For each column, its name and unit in reports and tables.")
 
     @model_validator(mode="after")
@@ -506,7 +287,7 @@ class PresenceSpec(FormulaSpec):
     table_keys = ("data", "background")
 
     model: Literal["presence"] = "presence"
-    features: Annotated[list[FeatureClass], BeforeValidator(_as_list)] | None = Field(
+    features: Annotated[list[FeatureClass], BeforeValidator(as_list)] | None = Field(
         default=None, min_length=1, description="By default chosen by the number of presences."
     )
     normalizer: Literal["sampled", "exact"] = "sampled"
@@ -517,7 +298,7 @@ class PresenceSpec(FormulaSpec):
         default=None, description="A raster for each variable; or a folder, or a file of bands."
     )
     study_area: str | None = Field(default=None, description="A GeoJSON file, or a raster mask.")
-    thin: Annotated[Literal["cell"] | Positive, BeforeValidator(_lowered)] | None = Field(
+    thin: Annotated[Literal["cell"] | Positive, BeforeValidator(lowered)] | None = Field(
         default=None, description="Keep one record a cell, or records this many km apart."
     )
     spatial_blocks: int = Field(
@@ -551,7 +332,7 @@ class PresenceSpec(FormulaSpec):
 
     @property
     def has_target_group(self) -> bool:
-        return _lowered(self.background) in ("target-group", "target group")
+        return lowered(self.background) in ("target-group", "target group")
 
     @property
     def missing_codes(self) -> list[str]:
