@@ -99,11 +99,12 @@ def compared(design: str, factor: float, seed: int) -> dict[str, float]:
 
 
 def presence(presences: int, background: int, variables: int, seed: int) -> dict[str, float]:
-    return _suitability(*species(presences, background, variables, np.random.default_rng(seed)))
+    rng = np.random.default_rng([1, seed])  # other species than the prior was chosen on
+    return _suitability(*species(presences, background, variables, rng))
 
 
 def surveyed(surveys: int, records: int, spatial_blocks: int, seed: int) -> dict[str, float]:
-    sites, land = surveyed_species(surveys, records, np.random.default_rng(seed))
+    sites, land = surveyed_species(surveys, records, np.random.default_rng([1, seed]))
     return _suitability(sites, land, spatial_blocks=spatial_blocks)
 
 
@@ -113,7 +114,20 @@ def _suitability(sites: pd.DataFrame, land: pd.DataFrame, **keys: Any) -> dict[s
     truth = np.exp(land["truth"] - logsumexp(land["truth"])) * len(land) / background
     fit = bm.Presence("presence ~ .", sampler=SAMPLER, **keys).fit(sites)
     predicted = fit.predict(land.sample(2000, random_state=0), output="raw")
-    return {"sites": truth[predicted.index].between(predicted["lower"], predicted["upper"]).mean()}
+    covered = truth[predicted.index].between(predicted["lower"], predicted["upper"])
+    return {"sites": covered.mean(), "range size": _holds_range_size(fit, land, truth)}
+
+
+def _holds_range_size(fit: bm.Fit, land: pd.DataFrame, truth: pd.Series) -> float:
+    """The share of the land that holds nine presences in ten."""
+    ordered = np.sort(truth)
+    size = (ordered.cumsum() > 0.1 * ordered.sum()).mean()
+    niche = fit.family.niche(fit.estimates().thinned(200).draws)
+    inside = niche.suitability.at(land.sample(20_000, random_state=1)) >= fit.family.thresholds(
+        niche, 0.1
+    )
+    low, high = np.quantile(inside.mean(axis=0), [0.05, 0.95])
+    return float(low <= size <= high)
 
 
 def _scored(case: designs.Case, **keys: object) -> dict[str, float]:

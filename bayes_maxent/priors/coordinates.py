@@ -15,6 +15,7 @@ class Parameter(NamedTuple):
     term: str
     of_class: str | None = None
     is_wiggle: bool = False  # it only shapes a curve, and means nothing by itself
+    is_coupling: bool = False  # one of a network's many that are alike
 
     @property
     def label(self) -> str:

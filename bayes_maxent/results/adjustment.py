@@ -120,7 +120,7 @@ def _needed(family: Family, modes: Modes) -> Adjustment | None:
         return None
     checked = np.linspace(0, size - 1, min(size, _MOST_CHECKED)).astype(int)
     # A network's couplings are many and alike, so together they can show a smaller excess.
-    is_coupling = np.array([own.term for own in family.parameters])[checked] == "J"
+    is_coupling = np.array([own.is_coupling for own in family.parameters])[checked]
     ratios, scores = narrowness(sample, normal, checked, is_coupling)
     is_narrow = (ratios > _MATTERS) & (scores > -ndtri(_FALSE_ALARMS / len(checked)))
     if not (is_narrow.any() or (ratios[-1] > _MATTERS**0.5 and scores[-1] > -ndtri(_FALSE_ALARMS))):

@@ -16,12 +16,14 @@ from typing import Any, Self
 
 from bayes_maxent import fingerprints
 from bayes_maxent.errors import InputError, suggestion
+from bayes_maxent.files import RASTER_DRIVERS
 from bayes_maxent.manifest import FIT, MANIFEST, Manifest, current_outcome
 from bayes_maxent.model_file import input_files, read_spec
 from bayes_maxent.workflow import SNAKEFILE
 
 _PACKAGE = Path(__file__).parents[1]
 _SUFFIXES = (".yaml", ".yml")
+_PLAIN = (".csv", ".tsv", ".txt")  # other tables are packed
 _NO_BRACES = str.maketrans("{}", "()")  # Snakemake would take them for wildcards
 
 
@@ -186,7 +188,18 @@ class Project:
         return ancient(str(path)) if is_current else str(path)
 
     def memory_mb(self, name: str) -> int:
-        return 2000 + 4 * sum(file.stat().st_size for file in self._inputs(name)) // 2**20
+        """From the tables' sizes. Layers are read a strip at a time, and so do not count."""
+        base, factor = 2000, 6
+        with suppress(InputError):
+            spec = read_spec(self.model_file(name))
+            base *= 3 if spec.model == "pairwise" else 1  # few columns make many parameters
+            factor *= 3 if "|" in getattr(spec, "formula", "") else 1  # draws of the group effects
+        sizes = (
+            file.stat().st_size * (1 if file.suffix.lower() in _PLAIN else 5)
+            for file in self._inputs(name)
+            if file.suffix.lower() not in RASTER_DRIVERS
+        )
+        return base + factor * sum(sizes) // 2**20
 
     def _lacks_overview(self, name: str) -> bool:
         page, plan = (Path(self.reports, name, file) for file in ("report.html", MANIFEST))

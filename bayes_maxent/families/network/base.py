@@ -353,7 +353,9 @@ class Networks(Family):
     @property
     def parameters(self) -> list[Parameter]:
         return [
-            Parameter(f"J[{a},{b}]", "J", group) if a else Parameter(f"h[{b}]", "h", group)
+            Parameter(f"J[{a},{b}]", "J", group, is_coupling=True)
+            if a
+            else Parameter(f"h[{b}]", "h", group)
             for group in self.samples
             for a, b in self._entries[self.network.pairs].T
         ]
