@@ -13,6 +13,7 @@ from scipy.special import logit
 
 import bayes_maxent as bm
 from bayes_maxent.reporting.fit_report import builders
+from bayes_maxent.reporting.paper import Paper
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_maxent.results.fit.FitWarning")
 
@@ -165,3 +166,28 @@ def test_a_report_says_each_thing_once_and_leads_with_the_answers(name, tmp_path
     sentences = re.findall(r"<(?:p|li)\b[^>]*>([^<]{50,})", page)
     assert len(sentences) == len(set(sentences))
     assert not re.search(r"poly\(\w+, \d\)\[|e−1\d", page)
+
+
+def test_a_level_keeps_its_name_and_a_stated_baseline_holds_everywhere(wells):
+    rows = wells.assign(treatment=wells["association"].map({"no": "treatment", "yes": "active"}))
+    fit = bm.Logistic(
+        'switch ~ relevel(treatment, "treatment")',
+        labels={"treatment": "Arm"},
+        questions={"q": {"contrast": {"treatment": ["treatment", "active"]}}},
+        sampler={"method": "none"},
+    ).fit(rows)
+    effect = fit.quantity("step_effects").iloc[0]
+    assert effect["change"] == "active against treatment"
+    assert effect["ml"] == pytest.approx(fit.quantity("answers")["ml"].item())
+    assert "q: Arm: active against treatment" in Paper.of(fit, "answers", 0.9).note
+
+
+def test_subgroups_of_a_reweighting_keep_their_order(wells):
+    levels = pd.cut(wells["education"], [-1, 0, 5, 20], labels=["none", "few", "many"])
+    questions = {"q": {"expect": "arsenic", "by": "years"}}
+    model = bm.Reweight("arsenic ~ distance", moments={"distance": 50}, questions=questions)
+    assert list(model.fit(wells.assign(years=levels)).quantity("answers")["level"]) == [
+        "none",
+        "few",
+        "many",
+    ]

@@ -70,7 +70,8 @@ def load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
 
     if not isinstance(fitted := load_any(path, output, suffix), Fit):
         raise InputError(
-            f"{path.name} holds another model's draws, which have a summary and a report."
+            f"{path.name} holds another model's draws, so only `summary` and `report` take it. "
+            "For a table, use `summary -o FILE.csv`."
         )
     return fitted
 

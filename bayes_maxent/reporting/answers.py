@@ -64,9 +64,13 @@ def headline(card: Card) -> str:
     return f"{asked} {'; '.join(rows)}" + "; …" * (len(card.rows) > 3)
 
 
+def zero_if_within(table: pd.DataFrame) -> float | None:
+    return 0 if table["lower"].min() < 0 < table["upper"].max() else None
+
+
 def answers(table: pd.DataFrame, prob: float) -> Block:
     images = [
-        charts.intervals(own, row_labels(own), question, None)
+        charts.intervals(own, row_labels(own), question, zero_if_within(own))
         for question, own in as_quoted(table).groupby("question", sort=False)
         if len(own) > 1
     ]

@@ -121,7 +121,8 @@ def to_the_width(value: float, width: float) -> str:
 def cells(table: pd.DataFrame, most: int = MOST_ROWS, aligned: bool = False) -> list[list[str]]:
     """Every cell as text. If `aligned`, a row's numbers all end at the digit that matters."""
     ends = [name for name in table.columns if name.endswith("%")][:2]
-    rows = []
+    rows, widths = [], table[ends[1]] - table[ends[0]] if len(ends) == 2 else pd.Series([math.nan])
+    common = widths.min() if aligned and widths.max() < 10 * widths.min() else math.inf
     for row in table.head(most).to_dict("records"):
         width = row[ends[-1]] - row[ends[0]] if len(ends) == 2 else math.nan
         digits = digits_for(row[ends[-1]], width) if len(ends) == 2 else 3
@@ -131,7 +132,9 @@ def cells(table: pd.DataFrame, most: int = MOST_ROWS, aligned: bool = False) -> 
         ]
         # A long tail says nothing of how well the rest is known.
         width = (
-            min(width, 4 * abs(row[ends[0]]) + width / 30) if aligned and width > 0 else math.nan
+            min(width, common, 4 * abs(row[ends[0]]) + width / 30)
+            if aligned and width > 0
+            else math.nan
         )
         rows.append(
             [

@@ -1,5 +1,7 @@
 """Pictures of a network."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
@@ -29,7 +31,7 @@ def matrix(values: pd.DataFrame, label: str, is_signed: bool) -> Image:
         axes.imshow(values, vmax=top, interpolation="nearest", **colors), label=label, shrink=0.7
     )
     shown = np.arange(0, len(values), -(-len(values) // 60))
-    names = [short(name, 14) for name in values.index[shown]]
+    names = [short(name, 28 if len(values) <= 30 else 14) for name in values.index[shown]]
     size = min(7, 45 * side / len(shown))
     axes.set_xticks(shown, names, rotation=90, fontsize=size)
     axes.set_yticks(shown, names, fontsize=size)
@@ -76,15 +78,15 @@ def network(weights: pd.DataFrame, points: Array, top: float, subject: str = "ne
     )
     for name, point in zip(weights.index, points, strict=True):
         axes.annotate(
-            short(name, 16),
+            textwrap.fill(short(name, 48), 16) if count <= 20 else short(name, 16),
             point,
-            (0, 0 if is_inside else size),
+            (0, 0 if is_inside else size / 2),
             textcoords="offset points",
             ha="center",
-            va="center",
+            va="center" if is_inside else "bottom",
             fontsize=size,
             path_effects=[withStroke(linewidth=2, foreground="white")],
         )
-    axes.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.2))
+    axes.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.3))
     axes.axis("off")
     return Image(axes.figure, "The network of couplings whose sign is clear", subject)

@@ -131,6 +131,5 @@ def _of_quantity(table: pd.DataFrame, fits: Fits) -> Block:
     reading = f"Not shown: {counted(absent, 'fit')} without a comparable, trusted value." * bool(
         absent
     )
-    has_zero = table["lower"].min() < 0 < table["upper"].max()
-    image = charts.caterpillar(table, fits.column, name, 0 if has_zero else None)
+    image = charts.caterpillar(table, fits.column, name, answers.zero_if_within(table))
     return Block(name, finding * (len(table) > 1), reading, [image])

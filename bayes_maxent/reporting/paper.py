@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_maxent.errors import InputError
+from bayes_maxent.errors import InputError, listing
 from bayes_maxent.files import PathLike, replacing, write_text
 from bayes_maxent.reporting.answers import as_quoted
 from bayes_maxent.reporting.blocks import best_estimate, cells, readable
@@ -33,6 +33,34 @@ _IN_LATEX = {
     },
     **{"²": "$^2$", "³": "$^3$", "⁴": "$^4$", "≥": r"$\geq$", "≤": r"$\leq$", "½": "1/2"},
 }
+_LONG = 30  # letters, from which a column wraps
+_NOTES = {
+    "centrality": "Strength counts an edge only as far as the evidence says it is real. Expected "
+    "influence counts every edge, and so may be the larger.",
+    "overall_strength": "A difference takes each edge's sign from both groups together, so it is "
+    "not the difference of the rows above it.",
+    "edge_evidence": "Bayes factors are cut off at about 1e10 and 1e-10.",
+    **dict.fromkeys(
+        ["edges", "edge_differences"], "P exceeds is the probability of a size above the threshold."
+    ),
+}
+
+
+def _without_subjects(answers: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """What a question is of goes into the note, unless its rows differ in that."""
+    is_alike = answers.groupby("question")["of"].transform("nunique") == 1
+    asked = answers[is_alike].drop_duplicates("question").groupby("of", sort=False)["question"]
+    subjects = [f"{listing(names, last=' and ')}: {of}." for of, names in asked]
+    return answers.assign(of=answers["of"].mask(is_alike, "")), subjects
+
+
+def _without_constants(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """What labels all rows of a long table alike goes into the note."""
+    labels = table.filter(["group", "against", "threshold", "response", "effect"])
+    same = [name for name in labels if len(table) > 3 and labels[name].nunique(dropna=False) == 1]
+    return table.drop(columns=same), [
+        f"{name.capitalize()}: {table[name].iloc[0]}." for name in same
+    ]
 
 
 @dataclass(frozen=True)
@@ -45,6 +73,7 @@ class Paper:
     def of(cls, fit: Fit, name: str, prob: float) -> Self:
         """Where the model's own intervals are too narrow, it has the robust ones."""
         words, quoted, name = Words(fit.family), fit.robust, name.replace("-", "_")
+        has_medians = False
         if name == "parameters":
             summary = quoted.summary(prob).drop(index=fit.family.wiggles)
             table = summary[["mean", "sd", "lower", "upper", "ml", "ml_se", "map"]].rename_axis(
@@ -53,8 +82,12 @@ class Paper:
             table = table.reset_index()
         else:
             table = quoted.quantity(name, prob)
-            table = as_quoted(table) if name == "answers" else table
-        table = words.table(table)
+            if name == "answers":
+                has_medians = (table["mean"].isna() & table["median"].notna()).any()
+                table = as_quoted(table)
+        table, subjects = words.table(table), []
+        if name == "answers":
+            table, subjects = _without_subjects(table)
         if table.empty:
             raise InputError(f"{name} has only the pieces of curves, which mean nothing alone.")
         best = best_estimate(table) if "ml" in table else ""
@@ -62,21 +95,33 @@ class Paper:
         if "lower" in table and best in ("mean", "median"):  # the result first, then ML
             last = [own for own in ("ml", "ml_se", "note") if own in table]
             table = table.drop(columns=last).join(table[last])
-        table = readable(table.replace("", np.nan), prob)
+        table = table.rename(columns={"mean": "estimate"} if has_medians else {})
+        table, constants = _without_constants(readable(table.replace("", np.nan), prob))
         table = table.fillna(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), ""))
         table.columns = [heading[0].upper() + heading[1:] for heading in table]
         has_ends = any(heading.endswith("%") for heading in table)
         remarks = [f"{remark}." for remark in cautions(quoted)]
         interval = [f"The ends are those of the equal-tailed {prob:.0%} posterior interval."]
-        note = [fit.verdict] * (not fit.ok) + [fit.description(), *interval * has_ends]
+        note = [fit.verdict] * (not fit.ok) + [
+            fit.description(),
+            *subjects,
+            *constants,
+            *interval * has_ends,
+        ]
+        note += ["The estimate is the posterior mean, or where noted the median."] * bool(
+            has_medians
+        )
+        note += filter(None, [_NOTES.get(name)])
         title = ": ".join(filter(None, [name.replace("_", " ").capitalize(), fit.spec.title]))
         return cls(title, table, " ".join(note + remarks))
 
     @property
     def text(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            cells(self.values, len(self.values), aligned=True), columns=self.values.columns
-        )
+        """Rows have the same decimals, as long as their intervals are of like width."""
+        asked = self.values.get("Question", pd.Series("", self.values.index))
+        groups = (own for _, own in self.values.groupby(asked, sort=False))
+        rows = [row for own in groups for row in cells(own, len(own), aligned=True)]
+        return pd.DataFrame(rows, columns=self.values.columns)
 
     @property
     def _is_numeric(self) -> list[bool]:
@@ -99,7 +144,12 @@ class Paper:
             " & ".join(map(escaped, row)) + r" \\"
             for row in [list(self.values), *self.text.to_numpy()]
         )
-        columns = "".join("r" if is_numeric else "l" for is_numeric in self._is_numeric)
+        lengths = [column.str.len().max() for _, column in self.text.items()]
+        wrapped = rf"p{{{0.4 / max(1, sum(own > _LONG for own in lengths)):.2f}\linewidth}}"
+        pairs = zip(self._is_numeric, lengths, strict=True)
+        columns = "".join(
+            "r" if is_numeric else wrapped if own > _LONG else "l" for is_numeric, own in pairs
+        )
         lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}", r"\centering"]
         lines += [rf"\caption{{{escaped(self.title)}}}", rf"\begin{{tabular}}{{{columns}}}"]
         lines += [r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]

@@ -31,7 +31,19 @@ class Words:
     def sentence(self, text: str) -> str:
         """With each labelled column that stands in it, outside quotes, under its name."""
         names = {column: own.name for column, own in self.family.spec.labels.items() if own.name}
-        return re.sub(r"'[^']*'|`[^`]*`|[\w.]+", lambda m: names.get(m[0].strip("`"), m[0]), text)
+
+        def worded(match: re.Match[str]) -> str:
+            word, before = match[0].strip("`"), text[: match.start()]
+            is_level = word in self._levels and before.endswith((" = ", ": ", " against "))
+            return match[0] if is_level else names.get(word, match[0])
+
+        return re.sub(r"'[^']*'|`[^`]*`|[\w.]+", worded, text)
+
+    @cached_property
+    def _levels(self) -> set[str]:
+        """One may be spelled like a column, as `treatment` often is."""
+        labelled = self.family.rows.select_dtypes("category")
+        return {level for _, own in labelled.items() for level in own.cat.categories}
 
     def _of_design(self, design: Design) -> dict[str, str]:
         terms = [term for term in design.terms if term.is_estimated]

@@ -61,6 +61,15 @@ class AnyPosterior:
         sizes = self.tree["observed_data"].sizes if self.has("observed_data") else {}
         rows = {dim for dim, size in sizes.items() if size > _MOST_LISTED}
         rest = self._finite.drop_dims(rows & set(self._finite.dims))
+        if "lam" in rest and "parameter" in rest["lam"].dims:  # it was opened with `to_pymc`
+            labels = set(map(str, rest["parameter"].to_numpy()))
+            inner = [
+                n
+                for n in rest
+                if n in ("u", "size", "direction", *labels) or str(n).endswith("_scaled")
+            ]
+            rest = rest.drop_vars(inner)
+            rest = rest[sorted(rest, key=lambda name: name == "lam")]  # what was added comes first
         return rest if rest.data_vars else self._finite
 
     @cached_property
@@ -100,7 +109,7 @@ class AnyPosterior:
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')} of {listing(self._variables)}."
         ]
         if unlisted := [name for name in self._finite if name not in self._variables]:
-            sentences.append(f"Checked, but too long to list: {listing(unlisted)}.")
+            sentences.append(f"Checked, but not listed: {listing(unlisted)}.")
         if unchecked := [name for name in self._drawn if name not in self._finite]:
             sentences.append(f"Left out, as not all finite numbers: {listing(unchecked)}.")
         return " ".join(sentences)

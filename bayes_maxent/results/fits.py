@@ -23,8 +23,8 @@ from bayes_maxent.manifest import FIT, MANIFEST, Manifest, Outcome, current_outc
 from bayes_maxent.model_file import as_plain, parse_question, parse_spec
 from bayes_maxent.results import printing
 from bayes_maxent.results.fit import Fit, FitWarning, load_fit
-from bayes_maxent.results.key_figures import OUTCOME, baselines, difference, named
-from bayes_maxent.results.questions.answers import answer_to, joined, own_tables, summarized
+from bayes_maxent.results.key_figures import OUTCOME, baselines, difference
+from bayes_maxent.results.questions.answers import answer_to, joined, named, own_tables, summarized
 from bayes_maxent.results.questions.between import against
 from bayes_maxent.spec import Question, Spec
 

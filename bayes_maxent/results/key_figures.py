@@ -7,9 +7,9 @@ from bayes_maxent.families.estimates import COLUMNS
 from bayes_maxent.families.regression.classifier import Classifier
 from bayes_maxent.manifest import Outcome
 from bayes_maxent.results.fit import Fit
+from bayes_maxent.results.questions.answers import named
 
 OUTCOME = "(outcome)"
-_LABELS = ("outcome", "of", "level", "class")
 
 
 def outcome_of(fit: Fit, fingerprint: str, more: list[pd.DataFrame], remarks: list[str]) -> Outcome:
@@ -38,6 +38,7 @@ def baselines(fit: Fit) -> dict[str, str]:
     found = {
         name: own.cat.categories[0] for name, own in labelled.select_dtypes("category").items()
     }
+    found |= {name: own for name, own in family.main_design.baselines.items() if name in found}
     return found | ({OUTCOME: ", ".join(family.classes)} if isinstance(family, Classifier) else {})
 
 
@@ -62,15 +63,3 @@ def _figures(fit: Fit) -> list[pd.DataFrame]:
         return found
     summary = fit.summary().drop(index=fit.family.wiggles)
     return [*found, summary.assign(quantity=summary.index, kind="parameter")]
-
-
-def named(table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
-    """With a `quantity` that tells its rows apart; and the median where there is no mean."""
-    labels = table.filter([*_LABELS, "quantity"]).astype(str)
-    if "of" in labels:  # it words the question again, unless that has several
-        labels["of"] = labels["of"].where(labels["of"].groupby(names).transform("nunique") > 1, "")
-    parts = zip(names, labels.to_numpy().tolist(), strict=True)
-    quantity = [": ".join(filter(None, [name, *own])) for name, own in parts]
-    return table.assign(
-        quantity=quantity, mean=table["mean"].fillna(table.get("median", table["mean"]))
-    )

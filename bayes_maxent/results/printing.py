@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from bayes_maxent.results.questions.answers import named
+
 if TYPE_CHECKING:
     from bayes_maxent.results.any_posterior import AnyPosterior
     from bayes_maxent.results.fit import Fit
     from bayes_maxent.results.fits import Fits
 
+_MOST_WITH_FIELDS = 60  # rows; a longer table of a network has only its couplings
 _NUMBER = "{:.4g}".format
 
 
@@ -26,6 +29,8 @@ def _heading(fit: "Fit") -> list[str]:
 def _tables(fit: "Fit", prob: float) -> list[pd.DataFrame]:
     """The parameters, and the answers to any questions."""
     table = fit.summary(prob).loc[:, "ml":"r_hat"].drop(columns="r_hat", index=fit.family.wiggles)
+    if len(table) > _MOST_WITH_FIELDS and any(own.is_coupling for own in fit.family.listed):
+        table = table.loc[[own.label for own in fit.family.listed if own.is_coupling]]
     ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
     robust = {f"robust_{end}": f"robust {share}" for end, share in ends.items()}
     tables = [
@@ -39,9 +44,7 @@ def _tables(fit: "Fit", prob: float) -> list[pd.DataFrame]:
         tables.append(own.rename_axis(columns=name.replace("_", " ")))
     if fit.spec.questions:
         answers = fit.quantity("answers", prob)
-        names = answers.filter(["question", "level", "class"]).agg(
-            lambda own: ": ".join(filter(None, own)), axis=1
-        )
+        names = named(answers, answers["question"])["quantity"]
         answers = answers.loc[:, "ml":].set_axis(list(names)).drop(columns="mcse")
         hidden = ["median"] * bool(answers["mean"].notna().all()) + ["note"] * (
             not any(answers["note"])

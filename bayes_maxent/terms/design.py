@@ -17,7 +17,9 @@ from bayes_maxent.priors.coordinates import Parameter
 from bayes_maxent.terms import formulas
 from bayes_maxent.terms.base import Context, Term
 from bayes_maxent.terms.expressions import Usage
+from bayes_maxent.terms.factors import Labels, usage
 from bayes_maxent.terms.formulas import AnyTerm
+from bayes_maxent.terms.products import Product
 
 
 class Design(Frozen):
@@ -56,6 +58,13 @@ class Design(Frozen):
     def blocks(self) -> list[frozenset[str]]:
         """For each feature in use, the columns that it reads."""
         return [frozenset(term.usage.columns) for term in self.term_of.values()]
+
+    @cached_property
+    def baselines(self) -> dict[str, str]:
+        """For each column of labels, the one that the others are set against."""
+        factors = (own for term in self.terms if isinstance(term, Product) for own in term.factors)
+        labels = (own for own in factors if isinstance(own, Labels) and not own.sums_to_zero)
+        return {usage(own.code).columns[0]: own.levels[own.baseline] for own in labels}
 
     @cached_property
     def curves(self) -> Array:

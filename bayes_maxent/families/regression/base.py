@@ -256,9 +256,11 @@ class Regression(Family):
     ) -> Iterator["Contrast"]:
         for name in names:
             if levels := self.levels(name):
-                for level in levels[1 : 1 + most_levels]:
-                    described = f"{label(level)} against {label(levels[0])}"
-                    yield Contrast(self, name, levels[0], level, described)
+                stated = self.design.baselines.get(name)
+                first = next((level for level in levels if label(level) == stated), levels[0])
+                for level in [own for own in levels if own != first][:most_levels]:
+                    described = f"{label(level)} against {label(first)}"
+                    yield Contrast(self, name, first, level, described)
             else:
                 yield shift(name)
 

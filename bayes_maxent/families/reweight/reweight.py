@@ -290,16 +290,19 @@ class Reweight(Family):
         if names:
             for name in (name for name in names if name not in found.states):
                 raise InputError(
-                    f"There is no column {name!r}. Name it in the model's `questions`."
+                    f"The fit has not kept a column {name!r}. Put this question in the model's "
+                    "`questions`, and fit it again."
                 )
-            keys = (
-                found.states[names]
-                .astype(object)
-                .map(lambda own: f"{own:g}" if isinstance(own, float) else own)
+            grouped = found.states[names].groupby(names, observed=True, dropna=False)
+            codes, cells = (
+                grouped.ngroup().to_numpy(),
+                grouped.size().index.to_frame().to_numpy(object),
             )
-            codes, cells = pd.MultiIndex.from_frame(keys.astype(str)).factorize(sort=True)
             limits.require(len(cells), _MOST_DOMAINS, "levels to split by", "Use coarser columns.")
-            levels = [", ".join(cell) for cell in cells]
+            levels = [
+                ", ".join(f"{own:g}" if isinstance(own, float) else own for own in cell)
+                for cell in cells
+            ]
             found = replace(found, domains=codes[:, None] == np.arange(len(cells)))
         if treatment:
             arms = [self.rows[treatment][own > 0].iloc[0] for own in (self._base, self._treated)]

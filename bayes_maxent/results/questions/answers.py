@@ -128,3 +128,15 @@ def _monte_carlo_errors(draws: Array, of_median: Array) -> Array:
         np.ptp(interval(row[None], size**-0.5)) / 2 for row, size in zip(draws, sizes, strict=True)
     ]
     return np.where(of_median, of_medians, draws.std(axis=1) / np.sqrt(sizes))
+
+
+def named(table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+    """With a `quantity` that tells its rows apart; and the median where there is no mean."""
+    labels = table.filter(["outcome", "of", "level", "class", "quantity"]).astype(str)
+    if "of" in labels:  # it words the question again, unless that has several
+        labels["of"] = labels["of"].where(labels["of"].groupby(names).transform("nunique") > 1, "")
+    parts = zip(names, labels.to_numpy().tolist(), strict=True)
+    quantity = [": ".join(filter(None, [name, *own])) for name, own in parts]
+    return table.assign(
+        quantity=quantity, mean=table["mean"].fillna(table.get("median", table["mean"]))
+    )
