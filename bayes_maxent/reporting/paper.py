@@ -85,7 +85,7 @@ class Paper:
             if name == "answers":
                 has_medians = (table["mean"].isna() & table["median"].notna()).any()
                 table = as_quoted(table)
-        table, subjects = words.table(table), []
+        table, subjects = words.table(table), list[str]()
         if name == "answers":
             table, subjects = _without_subjects(table)
         if table.empty:

@@ -187,19 +187,32 @@ class Project:
             path.write_text(fingerprint + f" is due at {time.time()}" * (not is_current))
         return ancient(str(path)) if is_current else str(path)
 
-    def memory_mb(self, name: str) -> int:
-        """From the tables' sizes. Layers are read a strip at a time, and so do not count."""
-        base, factor = 2000, 6
-        with suppress(InputError):
-            spec = read_spec(self.model_file(name))
-            base *= 3 if spec.model == "pairwise" else 1  # few columns make many parameters
-            factor *= 3 if "|" in getattr(spec, "formula", "") else 1  # draws of the group effects
+    def _demands(self, name: str) -> tuple[str, bool, float]:
+        """The kind of model, whether it has group effects, and its tables' megabytes as text.
+
+        Layers are read a strip at a time, and so do not count.
+        """
         sizes = (
             file.stat().st_size * (1 if file.suffix.lower() in _PLAIN else 5)
             for file in self._inputs(name)
             if file.suffix.lower() not in RASTER_DRIVERS
         )
-        return base + factor * sum(sizes) // 2**20
+        try:
+            spec = read_spec(self.model_file(name))
+        except InputError:
+            return "unknown", False, sum(sizes) / 2**20
+        return spec.model, "|" in getattr(spec, "formula", ""), sum(sizes) / 2**20
+
+    def memory_mb(self, name: str) -> int:
+        """A network has many parameters for its table's size, and groups have many draws."""
+        kind, has_groups, megabytes = self._demands(name)
+        return (6000 if kind == "pairwise" else 2000) + int((18 if has_groups else 6) * megabytes)
+
+    def threads(self, name: str) -> int:
+        """A small fit is mostly start-up, so it leaves the other cores to other jobs."""
+        kind, has_groups, megabytes = self._demands(name)
+        is_heavy = kind in ("pairwise", "presence", "unknown") or has_groups or megabytes > 1
+        return 4 if is_heavy else 1
 
     def _lacks_overview(self, name: str) -> bool:
         page, plan = (Path(self.reports, name, file) for file in ("report.html", MANIFEST))
