@@ -14,6 +14,7 @@ from scipy.special import softmax
 import bayes_maxent as bm
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.families.linear import Linear
+from bayes_maxent.families.presence.training_range import TrainingRange
 from bayes_maxent.manifest import folder_of
 
 GRID = rasterio.Affine(0.1, 0, 10, 0, -0.1, 62)
@@ -211,4 +212,20 @@ def test_many_rows_get_the_same_summaries_as_few(link, origin, rng):
     own = Linear(lambda rows: features, estimates.stack, rng.normal(size=102), link)
     np.testing.assert_allclose(
         own.summarize(x, estimates), estimates.summarize(own.at(x)), rtol=1e-4, atol=1e-12
+    )
+
+
+def test_mess_is_the_least_similarity_of_any_variable(rng):
+    train = pd.DataFrame(rng.normal(size=(300, 4)).round(1)).assign(
+        **{"(count)": rng.integers(1, 9, 300)}
+    )
+    new = pd.DataFrame(1.3 * rng.normal(size=(3000, 4)).round(2))
+    expected = []
+    for name in range(4):
+        x, own = new[name].to_numpy(), train[name].to_numpy()
+        share = (own < x[:, None]) @ train["(count)"] / train["(count)"].sum()
+        margin = np.minimum(x - own.min(), own.max() - x) / np.ptp(own)
+        expected.append(100 * np.where(margin < 0, margin, 2 * np.minimum(share, 1 - share)))
+    np.testing.assert_allclose(
+        TrainingRange(train, range(4)).mess(new), np.min(expected, 0), atol=1e-9
     )

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from bayes_maxent.arrays import cores
 from bayes_maxent.data.headers import HEAD_LINES, filled, find_header
 from bayes_maxent.errors import InputError
 
@@ -100,8 +101,15 @@ def _refuse_swallowed_rows(frame: pd.DataFrame, source: str, separator: str) -> 
 
 
 def _cells(
-    text: bytes, source: str, separator: str, skip: int, width: int, quote: str | bool
+    text: bytes,
+    source: str,
+    separator: str,
+    skip: int,
+    width: int,
+    quote: str | bool,
+    in_threads: bool = True,
 ) -> pd.DataFrame:
+    in_threads = in_threads and cores() > 1
     ragged: list[Any] = []
 
     def on_ragged(row: Any) -> str:
@@ -116,7 +124,7 @@ def _cells(
             pyarrow.csv.ReadOptions(
                 column_names=names,
                 skip_rows=skip,
-                use_threads=False,  # threads would hide the line number of a ragged row
+                use_threads=in_threads,
                 block_size=2**24,
             ),
             pyarrow.csv.ParseOptions(
@@ -129,6 +137,8 @@ def _cells(
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         ).to_pandas()
     except pa.ArrowInvalid as error:
+        if ragged and in_threads:  # which hide the row's number
+            return _cells(text, source, separator, skip, width, quote, False)
         if ragged:
             row = ragged[0]
             mend = "Close its quote." if "\n" in row.text else "Mend or remove it."

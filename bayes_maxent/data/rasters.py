@@ -21,7 +21,7 @@ from bayes_maxent.errors import InputError, listing
 from bayes_maxent.files import RASTER_DRIVERS, PathLike, band_of, replacing
 from bayes_maxent.progress import progress
 
-_WINDOW_CELLS = 100_000
+_WINDOW_CELLS = 400_000
 _MASK = "study_area"
 # The ends of the integer types mean "no data" even in a file that does not say so.
 _NO_DATA = (-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1)

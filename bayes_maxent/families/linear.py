@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_maxent.arrays import Array, slices
 from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates
 
-_CACHED = 100_000  # values that stay in the processor's cache
+_CACHED = 400_000  # values that stay in the processor's cache
 _LARGEST_SUM = 300  # of terms' sizes, up to which single precision errs by under 10⁻⁴
 
 

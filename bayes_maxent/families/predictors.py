@@ -95,7 +95,8 @@ class Predictor:
             if not self.linear or len(rows) * len(self.estimates.draws) < _MANY:
                 return joined(rows, self._reduced(rows, self.estimates.summarize, "own"))
             summarize = partial(self.linear.summarize, estimates=self.estimates)
-            parts = (rows.iloc[own] for own in slices(len(rows), self.linear.weights.shape[1] + 50))
+            cuts = slices(len(rows), self.linear.weights.shape[1] + 50, cells=5_000_000)
+            parts = (rows.iloc[own] for own in cuts)
             return np.vstack(list(threaded(lambda own: joined(own, summarize(own)), parts)))
 
         def joined(rows: pd.DataFrame, summaries: Array) -> Array:

@@ -27,8 +27,14 @@ class TrainingRange:
         similarity = np.full(len(rows), 100.0)
         for name, (values, below) in self._ladders.items():
             x = rows[name].to_numpy()
+            # Searching is slow, and only a value far enough out can lower the similarity so far.
+            percents, ends = np.ceil(similarity.clip(0)).astype(int), np.arange(101) / 200
+            low = values[(np.searchsorted(below, ends, "right")).clip(0, len(values) - 1)]
+            high = values[(np.searchsorted(below, 1 - ends) - 2).clip(0)]
+            far = np.flatnonzero((x <= low[percents]) | (x >= high[percents]))
+            x = x[far]
             share = below[np.searchsorted(values, x)]
             margin = np.minimum(x - values[0], values[-1] - x) / np.ptp(values)
             own = np.where(margin < 0, margin, 2 * np.minimum(share, 1 - share))
-            similarity = np.minimum(similarity, 100 * own)
+            similarity[far] = np.minimum(similarity[far], 100 * own)
         return similarity
