@@ -16,7 +16,7 @@ from bayes_maxent import fingerprints, limits
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.headers import folded
 from bayes_maxent.data.observations import left_out, reader_of
-from bayes_maxent.data.sources import Sources
+from bayes_maxent.data.sources import Sources, rows_of
 from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, listing, suggestion
 from bayes_maxent.files import files_at
@@ -53,15 +53,17 @@ class Each:
 
     def fit(self) -> Fits:
         """If no value can be fitted, the folder stays as it was."""
-        path = self.root / MANIFEST
-        before = Manifest.read(path) if path.exists() else None
+        path, before = self.root / MANIFEST, None
+        with suppress(InputError):  # a damaged one is written anew
+            before = Manifest.read(path)
+        self.fit_values([value for batch in self.plan().batches for value in batch])
         try:
-            self.fit_values([value for batch in self.plan().batches for value in batch])
-            return self.finish()
+            fits = self._some_fits()
         except InputError:
             if before:
                 before.write(path)
             raise
+        return self._finished(fits)
 
     def plan(self) -> Manifest:
         """Say which fits are due."""
@@ -144,10 +146,14 @@ class Each:
             [list(table.frame) for table, _ in tables],
             [_row_hashes(table).tobytes() for table, own in tables if own is None],
         )
-        split = [(_row_hashes(table), own) for table, own in tables if own is not None]
+        split = [
+            (_row_hashes(table), rows_of(list(parts), own))
+            for table, own in tables
+            if own is not None
+        ]
         return {
             value: fingerprints.digest(
-                common, [rows[own.get(value, slice(None))].tobytes() for rows, own in split]
+                common, [hashes[own.get(value, [])].tobytes() for hashes, own in split]
             )
             for value in parts
         }
@@ -186,7 +192,9 @@ class Each:
         return outcome_of(fit, fingerprint, ranges, remarks)
 
     def finish(self) -> Fits:
-        """Remove what is out of date, and make the maps over all."""
+        return self._finished(self._some_fits())
+
+    def _some_fits(self) -> Fits:
         fits = Fits(self.root, self.inputs)
         if not fits:
             reason = Counter(fits.failures.values()).most_common(1)[0][0]
@@ -194,6 +202,10 @@ class Each:
             raise InputError(
                 f"No value of {self.spec.each} could be fitted. For {value!r}: {reason}"
             )
+        return fits
+
+    def _finished(self, fits: Fits) -> Fits:
+        """Remove what is out of date, and make the maps over all."""
         failed = {self.root / folder_of(value) for value in fits.failures}
         current = {self.root / folder_of(value) for value in fits}
         for folder in set(self.root.glob(f"fits/*{_CODE}")) - current:

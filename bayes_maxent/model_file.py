@@ -59,9 +59,10 @@ def parse_spec(keys: dict[str, Any], source: str = "The model") -> Spec:
         raise InputError(f"{source}: {explained(error)}") from None
 
 
-def parse_question(keys: dict[str, Any]) -> Question:
+def parse_question(keys: dict[str, Any], has_rows: bool) -> Question:
+    """As Python takes it, where `rows` is a table and not a file's name."""
     try:
-        return Question.model_validate(keys)
+        return Question.model_validate(as_plain(keys) | ({"rows": "(given)"} if has_rows else {}))
     except ValidationError as error:
         raise InputError(f"The question: {explained(error)}") from None
 

@@ -203,3 +203,34 @@ def test_it_does_not_cut_choice_sets():
         )
         == 2
     )
+
+
+def test_sets_numbered_anew_may_hold_counts():
+    trips = data("travel_mode")
+    counts = 3 * trips["chosen"].isin([1, "yes"])
+    trips = trips.assign(kind=trips["traveller"] % 2, traveller=trips["traveller"] // 2, n=counts)
+    assert len(bm.Choice("n ~ cost", group="traveller", each="kind", sampler=POINT).fit(trips)) == 2
+
+
+def test_a_damaged_manifest_costs_no_fit(rows, tmp_path):
+    model().fit(rows, folder=tmp_path)
+    written = [path.stat().st_mtime_ns for path in sorted(tmp_path.rglob("fit.nc"))]
+    (tmp_path / "fits.json").write_text("{")
+    with pytest.raises(bm.InputError, match="Fit the model again"):
+        bm.load(tmp_path)
+    assert len(model().fit(rows, folder=tmp_path)) == len(STATES)
+    assert [path.stat().st_mtime_ns for path in sorted(tmp_path.rglob("fit.nc"))] == written
+
+
+def test_a_code_finds_its_rows_with_or_without_a_leading_zero(rows, tmp_path):
+    rows["state"] = rows["state"].map(dict(zip(STATES, ["06", "07", "08", "09", "x"], strict=True)))
+
+    def fitted(last):
+        means = {"state": ["6", "7", "8", "9", "x"], "name": "x", "value": [0, 0, 0, last, 0]}
+        fits = bm.Reweight("y ~ x", moments=pd.DataFrame(means), each="state", sampler=POINT)
+        return fits.fit(rows, folder=tmp_path).outcomes
+
+    before, after = fitted(0.2), fitted(0.1)
+    assert [v for v in before if before[v].fingerprint != after[v].fingerprint] == ["09"]
+    found = (fits := model().fit(rows)).predict(pd.DataFrame({"state": [6], "x": 1}))
+    assert found["ml"].item() == fits["06"].predict(pd.DataFrame({"x": [1]}))["ml"].item()

@@ -229,3 +229,15 @@ def test_mess_is_the_least_similarity_of_any_variable(rng):
     np.testing.assert_allclose(
         TrainingRange(train, range(4)).mess(new), np.min(expected, 0), atol=1e-9
     )
+
+
+def test_fits_stay_whole_if_the_map_over_all_fails(species, layers, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise bm.InputError("The disk is full.")
+
+    model = linear(layers=layers, each="species", sampler={"draws": 200}, background_size=500)
+    model.fit(species, folder=tmp_path / "fits")
+    monkeypatch.setattr(bm.Fits, "map_range", fail)
+    with pytest.raises(bm.InputError, match="full"):
+        model.fit(species[1:], folder=tmp_path / "fits")
+    assert bm.load(tmp_path / "fits")["Abies"].family.n == (species["species"] == "Abies").sum() - 1

@@ -49,9 +49,9 @@ def match_label(text: str, levels: list[str], exact: bool = False) -> int:
 
 
 def match_labels(texts: list[str], levels: list[str], exact: bool = False) -> np.ndarray:
-    is_answer = len(levels) == 2 and set(map(_truth, levels)) == {0, 1}
+    is_answer = len(levels) == 2 and set(map(as_count, levels)) == {0, 1}
     meanings: list[Callable[[str], object]] = [str, as_number]
-    meanings += [] if exact else [folded, *[_truth] * is_answer]
+    meanings += [] if exact else [folded, *[as_count] * is_answer]
     found = np.full(len(texts), -1)
     for meaning in meanings:
         if not (unmatched := np.flatnonzero(found < 0)).size:
@@ -64,7 +64,8 @@ def match_labels(texts: list[str], levels: list[str], exact: bool = False) -> np
     return found
 
 
-def _truth(text: str) -> float:
+def as_count(text: str) -> float:
+    """Yes is 1 and no is 0."""
     return TRUTH.get(text.casefold(), as_number(text))
 
 

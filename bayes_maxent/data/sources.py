@@ -10,9 +10,16 @@ import pandas as pd
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.headers import folded
-from bayes_maxent.data.labels import match_label
+from bayes_maxent.data.labels import match_labels
 from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, suggestion
+
+
+def rows_of(values: list[str], parts: dict[str, Array]) -> dict[str, Array]:
+    """For those of the values that have any. One table may write 06 where another has 6."""
+    names = list(parts)
+    places = zip(values, match_labels(values, names, exact=True), strict=True)
+    return {value: parts[names[place]] for value, place in places if place >= 0}
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,12 @@ class Sources:
         table, parts = self.parts(key, path, wanted)
         if parts is None or self.only is None:
             return table
-        names = list(parts)
-        if (place := match_label(self.only, names, exact=True)) < 0:  # 06 is 6
+        if not (own := rows_of([self.only], parts)):
             raise InputError(
                 f"No row of `{key}` has {self.only!r} under {self.each}. "
                 f"{suggestion(self.only, parts)}"
             )
-        part = table.part(parts[names[place]])
+        part = table.part(own[self.only])
         if key in ("data", "background"):
             return part
         others = [folded(name) != folded(self.each) for name in part.frame.columns]

@@ -25,7 +25,7 @@ from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import LayerFiles, PathLike
 from bayes_maxent.inference.draws import COMPONENTS, EFFECTS
 from bayes_maxent.inference.verdict import Diagnostics
-from bayes_maxent.model_file import as_plain, parse_question
+from bayes_maxent.model_file import parse_question
 from bayes_maxent.results import printing, simulation, storage
 from bayes_maxent.results.assembly import ROBUST, UNADJUSTED
 from bayes_maxent.results.individuals import individual_groups, log_likelihood_group
@@ -83,7 +83,7 @@ class Fit:
     @property
     def has_stated_prior(self) -> bool:
         is_own = (self.record.prior or "").startswith(OWN_PRIOR)
-        return is_own or self.spec.prior.is_stated or bool(self.spec.priors)
+        return is_own or self.spec.has_stated_prior
 
     @property
     def ok(self) -> bool:
@@ -295,7 +295,7 @@ class Fit:
             **question: One of `parameters`, `contrast`, `average`, `elasticity`, `expect` and
                 `quantile`; and any of `scale`, `of`, `by`, `where`, `weights` and `effect`.
         """
-        asked = parse_question(as_plain(question) | ({} if rows is None else {"rows": "(given)"}))
+        asked = parse_question(question, has_rows=rows is not None)
         if asked.between:
             raise InputError("`between` compares two fits, so ask it of the fits of `each`.")
         inputs = list(self.family.main_design.inputs)

@@ -15,15 +15,16 @@ import pandas as pd
 from bayes_maxent.arrays import Array, serial_blas
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import label
+from bayes_maxent.data.sources import rows_of
 from bayes_maxent.data.tables import TableLike, read_table
 from bayes_maxent.errors import InputError, counted, listing, suggestion
 from bayes_maxent.families.estimates import COLUMNS
 from bayes_maxent.files import LayerFiles, PathLike
 from bayes_maxent.manifest import FIT, MANIFEST, Manifest, Outcome, current_outcome, folder_of
-from bayes_maxent.model_file import as_plain, parse_question, parse_spec
+from bayes_maxent.model_file import parse_question, parse_spec
 from bayes_maxent.results import printing
 from bayes_maxent.results.fit import Fit, FitWarning, load_fit
-from bayes_maxent.results.key_figures import OUTCOME, baselines, difference
+from bayes_maxent.results.key_figures import CLASSES, baselines, difference
 from bayes_maxent.results.questions.answers import answer_to, joined, named, own_tables, summarized
 from bayes_maxent.results.questions.between import against
 from bayes_maxent.spec import Question, Spec
@@ -44,6 +45,7 @@ class Fits(Mapping[str, Fit]):
         self._manifest = Manifest.read(self.folder / MANIFEST)
         self.spec: Spec = parse_spec(self._manifest.model)
         self.column = self.spec.each or ""
+        self._known_comparisons: dict[float, dict[str, pd.DataFrame | InputError]] = {}
         self.outcomes = {
             value: current_outcome(self.folder, value, fingerprint) or _UNFINISHED
             for value, fingerprint in self._manifest.fingerprints.items()
@@ -106,7 +108,7 @@ class Fits(Mapping[str, Fit]):
     @cached_property
     def other_classes(self) -> set[str]:
         """The fits whose probabilities are of other classes than most fits'."""
-        classes = {value: self.outcomes[value].baselines.get(OUTCOME) for value in self}
+        classes = {value: self.outcomes[value].baselines.get(CLASSES) for value in self}
         usual = Counter(classes.values()).most_common(1)
         return {value for value, own in classes.items() if own != usual[0][0]}
 
@@ -133,20 +135,29 @@ class Fits(Mapping[str, Fit]):
 
     def _compared_rows(self) -> list[dict[str, Any]]:
         rows = []
-        for name, question in self.spec.questions.items():
-            if question.between:
-                facts = {"": " against ".join(question.between[::-1]), "kind": "comparison"}
-                try:
-                    table = self._between(name, question, 0.9)
-                except InputError as error:
-                    rows.append(facts | {"quantity": name, "remarks": str(error)})
-                    continue
-                table = named(table, table["question"]).rename(columns={"note": "remarks"})
-                rows += [
-                    facts | row
-                    for row in table[["quantity", *COLUMNS, "remarks"]].to_dict("records")
-                ]
+        for name, answer in self._compared(0.9).items():
+            values = self.spec.questions[name].between or ()
+            facts = {"": " against ".join(values[::-1]), "kind": "comparison", "quantity": name}
+            if isinstance(answer, InputError):
+                rows.append(facts | {"remarks": str(answer)})
+                continue
+            table = named(answer, answer["question"]).rename(columns={"note": "remarks"})
+            figures = table[["quantity", *COLUMNS, "remarks"]].to_dict("records")
+            rows += [facts | figure for figure in figures]
         return rows
+
+    def _compared(self, prob: float) -> dict[str, pd.DataFrame | InputError]:
+        """For each question `between` two fits: its answer, or why there is none."""
+        if prob not in self._known_comparisons:
+            found: dict[str, pd.DataFrame | InputError] = {}
+            for name, question in self.spec.questions.items():
+                try:
+                    if question.between:
+                        found[name] = self._between(name, question, prob)
+                except InputError as error:
+                    found[name] = error
+            self._known_comparisons[prob] = found
+        return self._known_comparisons[prob]
 
     def _labelled(self, values: object, table: pd.DataFrame) -> pd.DataFrame:
         table = table.reset_index(drop=True)
@@ -192,13 +203,12 @@ class Fits(Mapping[str, Fit]):
 
     def comparisons(self, prob: float = 0.9) -> pd.DataFrame:
         """The answers to the model's questions `between` two fits."""
-        questions = self.spec.questions.items()
         found = []
-        for name, own in (pair for pair in questions if pair[1].between):
-            try:
-                found.append(self._between(name, own, prob))
-            except InputError as error:
-                warnings.warn(f"{name} has no answer. {error}", FitWarning, stacklevel=2)
+        for name, answer in self._compared(prob).items():
+            if isinstance(answer, InputError):
+                warnings.warn(f"{name} has no answer. {answer}", FitWarning, stacklevel=2)
+            else:
+                found.append(answer)
         return joined(found) if found else pd.DataFrame()
 
     def ask(
@@ -207,7 +217,7 @@ class Fits(Mapping[str, Fit]):
         """As `Fit.ask`, of every fit; or with `between=[A, B]`, B's answer against A's."""
         if question.get("between") is None:
             return self._stacked(lambda fit: fit.ask(prob, rows, **question))
-        asked = parse_question(as_plain(question) | ({} if rows is None else {"rows": "(given)"}))
+        asked = parse_question(question, has_rows=rows is not None)
         return joined([self._between("", asked, prob, rows)]).drop(columns="question")
 
     def _between(
@@ -219,7 +229,7 @@ class Fits(Mapping[str, Fit]):
         fits, answers = [self[value].robust for value in question.between], []
         first, second = map(baselines, fits)
         for column in first.keys() & second.keys():
-            if first[column] != second[column] and (question.parameters or column == OUTCOME):
+            if first[column] != second[column] and (question.parameters or column == CLASSES):
                 raise InputError(
                     f"The answers of {question.between[1]!r} and {question.between[0]!r} differ in "
                     f"meaning. {difference(column, second[column], first[column])}."
@@ -249,12 +259,11 @@ class Fits(Mapping[str, Fit]):
         def predict(own: Any, fit: Fit) -> pd.DataFrame:
             return fit.predict(own, *arguments, **options).set_axis(own.places)
 
-        for value, places in labels.groupby(labels).indices.items():
-            if value in self:
-                parts.append(self._speaking_of(value, partial(predict, table.part(places))))
+        for value, places in rows_of(list(self), labels.groupby(labels).indices).items():
+            parts.append(self._speaking_of(value, partial(predict, table.part(places))))
         if not parts:
             raise InputError(f"No row of {table.source} has a {self.column} that was fitted.")
-        if unknown := int((~labels.isin(list(self))).sum()):
+        if unknown := len(labels) - sum(map(len, parts)):
             reason = f"No prediction for {counted(unknown, 'row')}: its {self.column} has no fit"
             warnings.warn(reason, FitWarning, stacklevel=2)
         outputs = pd.concat(parts).iloc[:, table.frame.shape[1] :]

@@ -9,7 +9,7 @@ from bayes_maxent.manifest import Outcome
 from bayes_maxent.results.fit import Fit
 from bayes_maxent.results.questions.answers import named
 
-OUTCOME = "(outcome)"
+CLASSES = "(outcome)"
 
 
 def outcome_of(fit: Fit, fingerprint: str, more: list[pd.DataFrame], remarks: list[str]) -> Outcome:
@@ -31,7 +31,7 @@ def outcome_of(fit: Fit, fingerprint: str, more: list[pd.DataFrame], remarks: li
 
 
 def baselines(fit: Fit) -> dict[str, str]:
-    """The first label of each factor; and under OUTCOME, the classes that are told apart."""
+    """The first label of each factor; and under CLASSES, the classes that are told apart."""
     family = fit.family
     skipped = {*family.groups.columns, fit.spec.each, getattr(family, "outcome", None)}
     labelled = family.rows[[name for name in variables_of(family.rows) if name not in skipped]]
@@ -39,11 +39,11 @@ def baselines(fit: Fit) -> dict[str, str]:
         name: own.cat.categories[0] for name, own in labelled.select_dtypes("category").items()
     }
     found |= {name: own for name, own in family.main_design.baselines.items() if name in found}
-    return found | ({OUTCOME: ", ".join(family.classes)} if isinstance(family, Classifier) else {})
+    return found | ({CLASSES: ", ".join(family.classes)} if isinstance(family, Classifier) else {})
 
 
 def difference(name: str, own: str, other: str) -> str:
-    if name == OUTCOME:
+    if name == CLASSES:
         return f"Its classes are {own}, and not {other}"
     return f"Its baseline of {name} is {own}, and not {other}"
 

@@ -103,6 +103,10 @@ class Spec(Keys):
         return self.model_copy(update={"only": value, "questions": questions, "title": title})
 
     @property
+    def has_stated_prior(self) -> bool:
+        return self.prior.is_stated or bool(self.priors)
+
+    @property
     def learns_a_scale(self) -> bool:
         """Whether any stated prior does."""
         stated = [self.prior.family, *(own.family for own in self.priors.values())]
@@ -157,7 +161,7 @@ class TargetSpec(FormulaSpec):
     def _errors_of_moments(self) -> Self:
         if self.moments is None and (self.errors or self.theta):
             raise ValueError("`errors` and `theta` go with `moments`")
-        if self.theta and (self.prior.is_stated or self.priors):
+        if self.theta and self.has_stated_prior:
             raise ValueError("`theta` is the prior, so it takes no `prior` or `priors`")
         return self
 

@@ -28,7 +28,7 @@ def select(
     """
     has_room = len(design.names) < room
     columns = independent = informative(spread, design.blocks, across=has_room)
-    if spec and (spec.prior.is_stated or spec.priors) and len(columns) < len(design.names):
+    if spec and spec.has_stated_prior and len(columns) < len(design.names):
         stays = _has_own_prior(design, spec) & (spread.sd > spread.noise)
         rest = np.flatnonzero(~stays).tolist()
         across = has_room and not spec.prior.is_stated

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_maxent.arrays import Array
 from bayes_maxent.data.columns import Reader
-from bayes_maxent.data.labels import label
+from bayes_maxent.data.labels import as_count, label
 from bayes_maxent.data.observations import (
     left_out,
     open_data,
@@ -113,13 +113,10 @@ def _refuse_cut_sets(reader: Reader, spec: ChoiceSpec, outcome: str) -> None:
     if "cut sets" not in whole.inferred:
         own = replace(reader, table=whole)
         pieces = pd.DataFrame({"set": set_numbers(own, spec), "part": own.labels(spec.each or "")})
-        marks = whole.column(outcome).map(label).str.casefold().isin(["1", "yes", "true", "y", "t"])
-        chosen = (
-            pieces.assign(marks=marks.to_numpy())
-            .groupby(["set", "part"], observed=True)["marks"]
-            .sum()
-        )
-        by_set = (chosen > 0).groupby("set").agg(["size", "sum"]).query("size > 1")
+        # Not `numbers`, which would refuse every fit for one bad cell.
+        pieces["chosen"] = whole.column(outcome).map(label).map(as_count).to_numpy(float) > 0
+        chosen = pieces.groupby(["set", "part"], observed=True)["chosen"].any()
+        by_set = chosen.groupby("set").agg(["size", "sum"]).query("size > 1")
         # Sets may also be numbered anew for each value, and then every piece has its choice.
         whole.inferred["cut sets"] = len(by_set) and (by_set["sum"] <= 1).mean() > 0.5
     if whole.inferred["cut sets"]:

@@ -52,7 +52,7 @@ class Reweight(Family):
         facts: dict[str, Any] = {"matched": read.design.names, "table_length": read.length}
         if read.covariance is not None:
             return cls._measured(spec, read, facts)
-        if spec.prior.is_stated or spec.priors:
+        if spec.has_stated_prior:
             raise InputError("Targets without errors are met exactly, so λ takes no prior.")
         is_own = rows[TREATED].to_numpy() == 0 if spec.treatment else np.ones(len(rows), bool)
         own = rows if is_own.all() else rows[is_own]
