@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bayes_maxent.workflow.project import Project
+from bayes_maxent.workflow.models import ModelFile
 from benchmarks.timing import BAYES_MAXENT, OUTPUT, timed
 from benchmarks.workloads import workload
 
@@ -44,7 +44,7 @@ if __name__ == "__main__":
         (folder / "models").mkdir(parents=True)
         workload(name).write(folder / "models", 13)
         runs = {step: timed(line, folder / f"{step}.log") for step, line in steps(name, folder)}
-        declared = Project.from_config({"models": folder / "models"}).memory_mb("model")
+        declared = ModelFile(folder / "models" / "model.yaml").memory_mb
         times = (
             f"{step} {f'{run.seconds:.1f}' if run.outcome == 'ok' else run.outcome}"
             for step, run in runs.items()

@@ -10,7 +10,7 @@ from bayes_maxent.cli.common import FitOrFolder, ModelFile, Output, app, load_an
 @app.command()
 def init(folder: Path) -> None:
     """Start a project with example models."""
-    from bayes_maxent.workflow.project import start_project
+    from bayes_maxent.workflow.launch import start_project
 
     start_project(folder)
     print(f"Started a project in {folder}. Inside it, run: bayes-maxent run --cores 2")
@@ -19,7 +19,7 @@ def init(folder: Path) -> None:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(context: typer.Context) -> None:
     """Turn ./models into ./reports. Further options go to Snakemake."""
-    from bayes_maxent.workflow.project import run_pipeline
+    from bayes_maxent.workflow.launch import run_pipeline
 
     run_pipeline(context.args)
 

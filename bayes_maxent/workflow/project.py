@@ -1,9 +1,5 @@
 """What the Snakefile needs to know about a project's folder."""
 
-import ast
-import os
-import re
-import shutil
 import subprocess
 import sys
 import time
@@ -11,19 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from symtable import symtable
 from typing import Any, Self
 
 from bayes_maxent import fingerprints
 from bayes_maxent.errors import InputError, suggestion
-from bayes_maxent.files import RASTER_DRIVERS
 from bayes_maxent.manifest import FIT, MANIFEST, Manifest, current_outcome
-from bayes_maxent.model_file import input_files, read_spec
-from bayes_maxent.workflow import SNAKEFILE
+from bayes_maxent.workflow.models import ModelFile, models_in
 
-_PACKAGE = Path(__file__).parents[1]
-_SUFFIXES = (".yaml", ".yml")
-_PLAIN = (".csv", ".tsv", ".txt")  # other tables are packed
 _NO_BRACES = str.maketrans("{}", "()")  # Snakemake would take them for wildcards
 
 
@@ -51,14 +41,16 @@ class Project:
         )
 
     @cached_property
-    def _files(self) -> dict[str, Path]:
-        files: dict[str, Path] = {}
-        for path in sorted(Path(self.models).glob("[!.]*")):
-            if path.suffix.lower() in _SUFFIXES or _builds_model(path):
-                twin = files.setdefault(path.stem.translate(_NO_BRACES), path)
-                if twin != path:
-                    raise InputError(f"{twin} and {path} would share one report. Rename one.")
+    def _files(self) -> dict[str, ModelFile]:
+        files: dict[str, ModelFile] = {}
+        for own in models_in(Path(self.models)):
+            twin = files.setdefault(own.path.stem.translate(_NO_BRACES), own)
+            if twin is not own:
+                raise InputError(f"{twin.path} and {own.path} would share one report. Rename one.")
         return files
+
+    def model(self, name: str) -> ModelFile:
+        return self._files.get(name) or ModelFile(Path(self.models, f"{name}.yaml"))
 
     @property
     def names(self) -> list[str]:
@@ -70,21 +62,16 @@ class Project:
             if name not in self.names:
                 hint = suggestion(name, self.names)
                 raise InputError(f"There is no model {name!r} to calibrate. {hint}")
-        plain = (name for name, path in self._files.items() if path.suffix.lower() != ".py")
-        return self.to_calibrate or [name for name in plain if name not in self._many]
-
-    @cached_property
-    def _many(self) -> set[str]:
-        """The models with `each`."""
-        return {name for name, path in self._files.items() if _is_many(path)}
+        plain = [name for name, own in self._files.items() if not (own.is_script or own.is_many)]
+        return self.to_calibrate or plain
 
     def source(self, name: str) -> str:
         """What a model's report is made from."""
-        return f"{self.reports}/{name}" + f"/{FIT}" * (name not in self._many)
+        return f"{self.reports}/{name}" + f"/{FIT}" * (not self.model(name).is_many)
 
     def fitted(self, name: str, plan: Any) -> list[str]:
         """The files that exist once a model is fitted. `plan` is the checkpoint."""
-        if name not in self._many:
+        if not self.model(name).is_many:
             return [self.source(name)]
         manifest = plan.get(name=name).output[0]
         batches = range(len(self._manifest(name).batches))
@@ -104,7 +91,7 @@ class Project:
     def _incomplete(self) -> set[str]:
         """Models that lack a fit which they have had, as the run begins."""
         found = set()
-        for name in self._many:
+        for name in (name for name, own in self._files.items() if own.is_many):
             with suppress(OSError, InputError):
                 root, manifest = Path(self.reports, name), self._manifest(name)
                 if (root / "report.html").exists() and not all(
@@ -114,44 +101,13 @@ class Project:
         return found
 
     def plan_trigger(self, name: str) -> str:
-        return self.trigger(
-            f"{name}/{MANIFEST}", self.fingerprint(name) * (name not in self._incomplete)
-        )
+        fingerprint = "" if name in self._incomplete else self.model(name).fingerprint
+        return self.trigger(f"{name}/{MANIFEST}", fingerprint)
 
     @property
     def index_marker(self) -> str:
         """Exists only while the index is of a complete run."""
         return f"{self.reports}/.complete"
-
-    def model_file(self, name: str) -> str:
-        return str(self._files.get(name, Path(self.models) / f"{name}.yaml"))
-
-    def _inputs(self, name: str) -> list[Path]:
-        """A broken model file is its own only input; its job will report the error."""
-        path = Path(self.model_file(name))
-        if path.suffix.lower() == ".py":
-            return self._script_inputs(path)
-        try:
-            return [file for file in input_files(path) if file.is_file()]
-        except InputError:
-            return [path] if path.is_file() else []
-
-    def _script_inputs(self, script: Path) -> list[Path]:
-        """A script may read anything: so all that lies among the models, and any path it spells."""
-        beside = (
-            path
-            for path in sorted(script.parent.rglob("[!.]*"))
-            if path not in self._files.values() and "__pycache__" not in path.parts
-        )
-        texts = re.findall(r"""["']([^"'\n]{1,200})["']""", script.read_text("utf-8", "replace"))
-        named = (script.parent / text for text in texts)
-        return list(dict.fromkeys(filter(os.path.isfile, [script, *beside, *named])))
-
-    def fingerprint(self, name: str) -> str:
-        """Changes with the model file, the content of its data, or the code that fits it."""
-        return fingerprints.of_files(self._inputs(name)) + fingerprints.of_code(
-            with_reporting=False
-        )
 
     def code_version(self) -> str:
         return fingerprints.of_code(with_reporting=True)
@@ -187,33 +143,6 @@ class Project:
             path.write_text(fingerprint + f" is due at {time.time()}" * (not is_current))
         return ancient(str(path)) if is_current else str(path)
 
-    def _demands(self, name: str) -> tuple[str, bool, float]:
-        """The kind of model, whether it has group effects, and its tables' megabytes as text.
-
-        Layers are read a strip at a time, and so do not count.
-        """
-        sizes = (
-            file.stat().st_size * (1 if file.suffix.lower() in _PLAIN else 5)
-            for file in self._inputs(name)
-            if file.suffix.lower() not in RASTER_DRIVERS
-        )
-        try:
-            spec = read_spec(self.model_file(name))
-        except InputError:
-            return "unknown", False, sum(sizes) / 2**20
-        return spec.model, "|" in getattr(spec, "formula", ""), sum(sizes) / 2**20
-
-    def memory_mb(self, name: str) -> int:
-        """A network has many parameters for its table's size, and groups have many draws."""
-        kind, has_groups, megabytes = self._demands(name)
-        return (6000 if kind == "pairwise" else 2000) + int((18 if has_groups else 6) * megabytes)
-
-    def threads(self, name: str) -> int:
-        """A small fit is mostly start-up, so it leaves the other cores to other jobs."""
-        kind, has_groups, megabytes = self._demands(name)
-        is_heavy = kind in ("pairwise", "presence", "unknown") or has_groups or megabytes > 1
-        return 4 if is_heavy else 1
-
     def _lacks_overview(self, name: str) -> bool:
         page, plan = (Path(self.reports, name, file) for file in ("report.html", MANIFEST))
         return not page.exists() or page.stat().st_mtime < plan.stat().st_mtime
@@ -222,24 +151,20 @@ class Project:
         """List what did work and show the errors, here and in the index."""
         Path(self.index_marker).unlink(missing_ok=True)
         for name in self.names:
-            folder = Path(self.reports) / name
-            fitted = MANIFEST if name in self._many else FIT
+            folder, model = Path(self.reports, name), self.model(name)
+            fitted = MANIFEST if model.is_many else FIT
             if not (folder / fitted).exists():  # these would describe a fit that is gone
                 for stale in ("report.html", "summary.csv", FIT, MANIFEST):
                     (folder / stale).unlink(missing_ok=True)
-            elif name in self._many and self._lacks_overview(
-                name
-            ):  # a job has died, and the other fits still get their overview
+            elif model.is_many and self._lacks_overview(name):
+                # A job has died, and the other fits still get their overview.
                 with (folder / "report.log").open("w") as log_file:
-                    step_of = [*command(None, 1), "publish", self.model_file(name), str(folder)]
-                    subprocess.run(step_of, check=False, stderr=log_file)
+                    publish = [*command(None, 1), "publish", str(model.path), str(folder)]
+                    subprocess.run(publish, check=False, stderr=log_file)
             for step, output in (("fit", fitted), ("report", "report.html")):
                 if not (folder / output).exists() and (log := folder / f"{step}.log").exists():
-                    print(
-                        f"{name}: "
-                        f"{log.read_text(encoding='utf-8', errors='replace').strip()[-600:]}",
-                        file=sys.stderr,
-                    )
+                    said = log.read_text(encoding="utf-8", errors="replace").strip()
+                    print(f"{name}: {said[-600:]}", file=sys.stderr)
                     break
         subprocess.run(
             [*command(None, 1), "index", "-o", f"{self.reports}/index.html", "--", *self.names],
@@ -250,59 +175,3 @@ class Project:
 @cache
 def _read_manifest(path: Path, changed: int) -> Manifest:
     return Manifest.read(path)
-
-
-def _builds_model(path: Path) -> bool:
-    """Other scripts may lie among the models. One that sets `model` at its top level is one."""
-    if path.suffix.lower() != ".py" or not path.is_file():
-        return False
-    source = path.read_text("utf-8-sig", "replace")
-    try:
-        names = symtable(source, str(path), "exec").get_symbols()
-    except SyntaxError:  # its job will report the error
-        return "model" in source
-    return any(name.get_name() == "model" and name.is_local() for name in names)
-
-
-def _is_many(path: Path) -> bool:
-    """A script is not run to find out: it must spell `each=`, and not `only=`."""
-    try:
-        if path.suffix.lower() != ".py":
-            return read_spec(path).is_many
-        nodes = ast.walk(ast.parse(path.read_bytes()))
-    except (InputError, SyntaxError):  # its job will report the error
-        return False
-    keys = {node.arg for node in nodes if isinstance(node, ast.keyword)}
-    return "each" in keys and "only" not in keys
-
-
-def start_project(folder: Path) -> None:
-    if (folder / "models").exists() or (folder / "Snakefile").exists() or folder.is_file():
-        raise InputError(f"{folder} already holds a project or a file. Choose another folder.")
-    packaged = Path(__file__).with_name("starter")
-    starter = packaged if packaged.is_dir() else _PACKAGE.parent  # a checkout is its own starter
-    shutil.copytree(starter / "models", folder / "models")
-    shutil.copy(starter / "Snakefile", folder)
-    shutil.copytree(starter / "profiles", folder / "profiles", dirs_exist_ok=True)
-
-
-def run_pipeline(options: list[str]) -> None:
-    """Run the packaged workflow, on all cores unless the options say otherwise."""
-    from snakemake.cli import main
-
-    is_plain = not any(
-        o.startswith(("-d", "--directory", "--config", "-C", "-h", "--help")) for o in options
-    )
-    if is_plain and not Project.from_config({}).names:
-        raise InputError("There is no models/NAME.yaml here. `bayes-maxent init .` adds examples.")
-    sets_cores = any(
-        o.startswith(("-c", "--cores", "-j", "--jobs", "--profile", "--executor")) for o in options
-    )
-    defaults = [
-        "--snakefile",
-        SNAKEFILE,
-        *([] if sets_cores else ["--cores", "all"]),
-        "--keep-going",
-        "--rerun-incomplete",
-    ]
-    main([*defaults, *options])
