@@ -20,10 +20,9 @@ from bayes_maxent.checks.whole_groups import by_group
 from bayes_maxent.data.tables import Table, TableLike, read_table
 from bayes_maxent.errors import InputError, listing, require_options, suggestion
 from bayes_maxent.families.base import Family, Resampled, Units
-from bayes_maxent.families.estimates import Estimates, interval, thinned
+from bayes_maxent.families.estimates import Estimates, thinned
 from bayes_maxent.families.predictors import Predictor
 from bayes_maxent.files import LayerFiles, PathLike
-from bayes_maxent.inference.draws import COMPONENTS, EFFECTS
 from bayes_maxent.inference.verdict import Diagnostics
 from bayes_maxent.model_file import parse_question
 from bayes_maxent.results import printing, simulation, storage
@@ -44,6 +43,7 @@ from bayes_maxent.results.record import (
     Record,
     is_of_method,
 )
+from bayes_maxent.results.stored_draws import StoredDraws
 from bayes_maxent.spec import Question, Spec
 
 if TYPE_CHECKING:
@@ -117,9 +117,8 @@ class Fit:
         return Fit(family, record, storage.to_tree(groups, family, record), self.inputs)
 
     @property
-    def _sampled(self) -> str:
-        """The group with the sampler's own draws, which importance sampling needs."""
-        return UNADJUSTED if UNADJUSTED in self.tree.children else "posterior"
+    def _stored(self) -> StoredDraws:
+        return StoredDraws(self.family, self.tree)
 
     def _left_out(self, by: str | None) -> Units:
         """What cross-validation leaves out in turn."""
@@ -138,12 +137,15 @@ class Fit:
         tree = self.tree.copy()
         if self.diagnostics and self.family.has_observations:
             units = self.family.units()
-            if units.counts.sum() * self.chains[..., 0].size <= limits.CELLS and self._is_whole:
-                groups = individual_groups(units, self._whole(), self.spec.sampler.seed)
+            if (
+                units.counts.sum() * self.chains[..., 0].size <= limits.CELLS
+                and self._stored.are_whole
+            ):
+                groups = individual_groups(units, self._stored.whole(), self.spec.sampler.seed)
                 name = str(next(iter(groups["observed_data"])))
                 groups["log_likelihood"] = log_likelihood_group(
                     self._left_out(None),
-                    self._whole(self._sampled),
+                    self._stored.whole(self._stored.sampled),
                     name,
                     "cluster" if self.spec.cluster else "individual",
                 )
@@ -154,7 +156,7 @@ class Fit:
     @property
     def chains(self) -> Array:
         """The posterior draws of the summary's parameters, as (chains, draws, parameters)."""
-        return self._listed("posterior")
+        return self._stored.listed()
 
     def remarks(self) -> list[str]:
         """What every output repeats after the verdict."""
@@ -170,70 +172,12 @@ class Fit:
         remarks = self.notices if self.spec.model == "presence" else self.remarks()
         return [remark for remark in remarks if not is_of_method(remark)]
 
-    def _listed(self, group: str) -> Array:
-        """λ, then any variance components."""
-        if group not in self.tree.children:
-            return np.empty((0, 0, len(self.family.listed)))
-        drawn = self.tree[group].to_dataset()
-        if not self.family.groups:
-            return drawn["lam"].to_numpy()
-        return np.concatenate([drawn["lam"], drawn[COMPONENTS]], axis=-1)
-
-    @property
-    def _is_whole(self) -> bool:
-        """Whether every draw has its group effects."""
-        return not self.family.groups or self.tree[EFFECTS].sizes["draw"] == self.chains.shape[1]
-
-    def _whole(self, group: str = "posterior") -> Array:
-        """With any group effects too, and so only the draws at which those were kept."""
-        listed, groups = self._listed(group), self.family.groups
-        if not groups or not listed.size:
-            return listed if listed.size else np.empty((0, 0, listed.shape[-1] + groups.count))
-        if group == "prior":
-            return groups.with_new_effects(listed[0], np.random.default_rng(0))[None]
-        effects = self.tree[EFFECTS]["draws"]
-        return np.concatenate([listed[:, effects["draw"]], effects], axis=-1)
-
-    def _draws(self, group: str = "posterior") -> Array:
-        return (draws := self._whole(group)).reshape(-1, draws.shape[-1])
-
-    def _point(self, name: str) -> Array | None:
-        """A correlation with an effect whose SD is zero is undefined, and does not matter."""
-        point = self.tree["estimates"][name].to_numpy()
-        if np.isnan(point[: len(self.family.parameters)]).any():
-            return None
-        return np.append(point, self.tree[EFFECTS][name]) if self.family.groups else point
-
     def estimates(self, prob: float = 0.9) -> Estimates:
-        return Estimates(self._point("ml"), self._point("map"), self._draws(), prob)
+        return self._stored.estimates(prob)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """ML, MAP and posterior side by side, one row a parameter, in the user's units."""
-        stored, draws = self.tree["estimates"].to_dataset().to_pandas(), self.chains
-        estimates = Estimates(
-            stored["ml"].to_numpy(), stored["map"].to_numpy(), draws.reshape(-1, len(stored)), prob
-        )
-        table = pd.concat(
-            [
-                pd.DataFrame(
-                    [(p.name, p.of_class) for p in self.family.listed],
-                    columns=["name", "class"],
-                ),
-                estimates.summarize(estimates.stack.T),
-            ],
-            axis=1,
-        )
-        table.insert(3, "ml_se", stored["ml_se"].to_numpy())
-        table.insert(
-            6, "sd", estimates.draws.std(axis=0, ddof=1) if len(estimates.draws) else np.nan
-        )
-        if len(robust := self._draws(ROBUST)):
-            table["robust_sd"] = robust.std(axis=0, ddof=1)
-            table[["robust_lower", "robust_upper"]] = interval(robust.T, prob)
-        table = table.assign(
-            **{name: stored[name].to_numpy() for name in ("r_hat", "ess_bulk", "ess_tail")}
-        )
-        return table.set_axis(list(stored.index))
+        return self._stored.summary(prob)
 
     def to_dict(self, prob: float = 0.9) -> dict[str, Any]:
         """The summary and the facts around it, as `summary --json` prints them."""
@@ -309,7 +253,7 @@ class Fit:
         """What `predict` summarizes, by `chain`, `draw` and `row`. `draws` counts all chains'."""
         if self.diagnostics is None:
             raise InputError("This fit has no posterior, and so no draws.")
-        whole = self._whole()
+        whole = self._stored.whole()
         kept = min(_stated_draws(draws, limits.DRAWN_VALUES) // len(whole) or 1, whole.shape[1])
         whole = whole[:, np.linspace(0, whole.shape[1] - 1, kept).astype(int)]
         estimates = Estimates(None, None, whole.reshape(-1, whole.shape[-1]))
@@ -472,7 +416,7 @@ class Fit:
         by = by or next((own.name for own in self.family.groups.groupings), "row")
         if by not in self._loos:
             units = self._left_out(by)
-            draws = thinned(self._draws(self._sampled), units.most_draws)
+            draws = thinned(self._stored.flat(self._stored.sampled), units.most_draws)
             with serial_blas():
                 self._loos[by] = loo(units.counts, units.log_likelihood, draws)
         return self._loos[by]
@@ -480,14 +424,14 @@ class Fit:
     def predictive_check(self, group: str = "posterior", prob: float = 0.9) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the "posterior" or "prior"."""
         with serial_blas():
-            return predictive_check(self.family, self.estimates(prob), self._draws(group))
+            return predictive_check(self.family, self.estimates(prob), self._stored.flat(group))
 
     def sensitivity(self) -> pd.DataFrame:
         """Each parameter's dependence on the prior, by power-scaling. Above 0.05 it matters."""
         if "log_prior" not in self.tree.children:
             raise InputError("Sensitivity to the prior needs a posterior, with its log prior.")
         log_prior, labels = self.tree["log_prior"]["lam"], [p.label for p in self.family.listed]
-        found = prior_sensitivity(self._listed(self._sampled), log_prior.to_numpy())
+        found = prior_sensitivity(self._stored.listed(self._stored.sampled), log_prior.to_numpy())
         return pd.DataFrame({"parameter": labels, "sensitivity": found})
 
     def with_log_likelihood(self) -> xr.DataTree:
@@ -496,7 +440,7 @@ class Fit:
             raise InputError("A pointwise log-likelihood needs a posterior, fitted to data.")
         size = int(self.family.units().counts.sum()) * self.chains[..., 0].size
         limits.require(size, limits.CELLS, "draws × individuals", "Use `loo()`.")
-        if not self._is_whole:
+        if not self._stored.are_whole:
             raise InputError("So many group effects are not kept at every draw. Use `loo()`.")
         return self.idata.copy()
 
