@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 import bayes_maxent as bm
 from bayes_maxent.arrays import CORES_VARIABLE
@@ -193,6 +193,48 @@ def curves(shape: str, rows: int, seed: int) -> dict[str, float]:
     return {"covered": ((found["lower"] < truth) & (truth < found["upper"])).mean()}
 
 
+# The interval, the log density on it, and each target's function and error.
+MEASURED = {
+    "a rough mean": (200, lambda x: -x / 10, {"x": 2.5}),
+    "a rough spread": (1500, stats.norm(600, 105).logpdf, {"x": 20, "sd(x)": 17}),
+    "a precise spread": (1500, stats.norm(600, 105).logpdf, {"x": 5, "sd(x)": 4}),
+    "three moments": (
+        1,
+        lambda x: 9 * x - 18 * x**2,
+        {f"I(x**{k})": 0.05 / k**3 for k in (1, 2, 3)},
+    ),
+    "twelve cosines": (
+        np.pi,
+        lambda x: np.cos(2 * x) - 0.7 * np.cos(3 * x) + 0.4 * np.cos(7 * x),
+        {f"cos({k} * x)": 0.04 for k in range(1, 13)},
+    ),
+}
+
+
+def measured(design: str, seed: int) -> dict[str, float]:
+    """One true distribution, whose moments are measured anew each time."""
+    (end, log_density, errors), rng = MEASURED[design], np.random.default_rng(seed)
+    x = (np.arange(20_000) + 0.5) * end / 20_000
+    shares, moments = softmax(log_density(x)), {}
+    for name, error in errors.items():
+        if name == "sd(x)":
+            true = np.sqrt(shares @ (x - shares @ x) ** 2)
+        else:
+            true = shares @ pd.eval(name.removeprefix("I"))
+        moments[name] = rng.normal(true, error)
+    formula = " + ".join(name for name in errors if name != "sd(x)")
+    support = {"x": {"interval": [0, end]}}
+    fit = bm.Maxent(formula, support=support, moments=moments, errors=errors).fit()
+    places = np.searchsorted(shares.cumsum(), np.linspace(0.05, 0.95, 19))
+    found, truth = fit.predict(pd.DataFrame({"x": x[places]})), shares[places] / (x[1] - x[0])
+    tail = fit.ask(quantile=0.95).iloc[0]
+    return {
+        "density": ((found["lower"] < truth) & (truth < found["upper"])).mean(),
+        "95th percentile": tail["lower"] < x[places[-1]] < tail["upper"],
+        "failed its checks": not fit.ok,
+    }
+
+
 @cache
 def _population(name: str) -> tuple[bm.Model, pd.DataFrame, pd.Series]:
     """An example's table, and the values that its model has there."""
@@ -284,6 +326,9 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
     elif study == "curves":
         for shape, rows in product([*CURVES, *SHAPES], [200, 2000]):
             yield {"shape": shape, "rows": rows}, 60
+    elif study == "measured":
+        for design in MEASURED:
+            yield {"design": design}, 100
     elif study == "items":
         for (design, rows), blanks in product(questionnaires.SIZES, [0, 0.1]):
             yield {"design": design, "rows": rows, "blanks": blanks}, 10 if "25" in design else 40
@@ -322,6 +367,7 @@ STUDIES = {
         clusters,
         groups,
         curves,
+        measured,
         resampled,
         reweighted,
         pairwise,

@@ -69,6 +69,15 @@ MODELS = {
         "face",
         {"support": DIE, "moments": {"face": 4}, "errors": {"face": 0.2}},
     ),
+    "spread": (
+        bm.Maxent,
+        "x",
+        {
+            "support": interval("x", 0, 9),
+            "moments": {"x": 4, "sd(x)": 1.5},
+            "errors": {"x": 0.2, "sd(x)": 0.2},
+        },
+    ),
     "refined": (
         bm.Reweight,
         "y ~ x + z",
@@ -87,7 +96,7 @@ MODELS = {
     "presence": (bm.Presence, "y ~ x + g", {"bias": "w"}),
     "landscape": (bm.Presence, "y ~ x + offset(z)", {"normalizer": "exact", "features": "linear"}),
 }
-WITHOUT_ROWS = ("moments", "pseudo", "rounded", "errors", "refined", "blanks", "imputed")
+WITHOUT_ROWS = ("moments", "pseudo", "rounded", "errors", "spread", "refined", "blanks", "imputed")
 MIXED = {
     "x": {"family": "laplace", "mean": 1, "scale": 2},
     "g": {"family": "learned", "mean": -1, "scale": 1},

@@ -140,16 +140,28 @@ def test_a_moment_with_an_error_matches_a_grid_and_the_classic_solution():
         return misfit(lam)[0] + 4 * stats.entropy(softmax(lam * FACES), np.ones(6))
 
     def log_posterior(lam):
-        return -misfit(lam) - 4 * FACES.var() * lam[:, 0] ** 2 / 2
+        shares = softmax(np.outer(lam, FACES), axis=1)
+        volume = np.log(shares @ FACES**2 - (shares @ FACES) ** 2) / 2
+        return volume - misfit(lam) - 4 * FACES.var() * lam[:, 0] ** 2 / 2
 
     assert fit.summary()["map"].item() == pytest.approx(optimize.minimize_scalar(objective).x, 1e-4)
     assert_posterior(fit, *grid_moments(log_posterior, np.linspace(-1, 2, 3000)))
+
+
+@pytest.mark.parametrize("end", [1500, np.inf])
+def test_a_rough_spread_keeps_its_error_bar(end):
+    keys = {"moments": {"x": 600, "sd(x)": 105}, "errors": {"x": 20, "sd(x)": 17}}
+    fit = bm.Maxent("x", support=interval("x", 0, end), **keys).fit()
+    spread = fit.ask(parameters="(-2 * `I(x**2)`) ** -0.5").iloc[0]
+    assert spread["ml"] == pytest.approx(105, rel=1e-3)
+    np.testing.assert_allclose(spread[["lower", "upper"]].tolist(), [77, 133], atol=6)
 
 
 def test_an_error_allows_for_a_mean_that_no_die_has():
     keys = {"support": DIE, "moments": {"face": 6.2}, "errors": {"face": 0.3}, "sampler": POINT}
     fit = bm.Maxent("face", **keys, theta=1).fit()
     assert not fit.ml.exists
+    assert fit.quantity("moments")["error"].item() == pytest.approx(0.3)
     assert 5.5 < fit.quantity("moments")["map"].item() < 6
 
 

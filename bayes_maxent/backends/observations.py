@@ -190,8 +190,12 @@ def summaries(density: Likelihood, lam: Any) -> None:
     """Of moments or of bins. Without errors, there is nothing to observe but a Potential."""
     if isinstance(density, Measured):
         points, root = density.points, density.root
-        fitted = pt.special.softmax(points.features @ lam + points.log_weights) @ points.features
-        fitted = pm.Deterministic("fitted_moments", fitted, dims="parameter")
+        shares = pt.special.softmax(points.features @ lam + points.log_weights)
+        fitted = pm.Deterministic("fitted_moments", shares @ points.features, dims="parameter")
+        if density.with_volume:
+            centred = points.features - fitted
+            factor = pt.linalg.cholesky((centred.T * shares) @ centred)
+            pm.Potential("volume", pt.log(pt.diag(factor)).sum())
         observed = pm.Data("moments", points.means[0], dims="parameter")
         spread = np.linalg.cholesky(np.linalg.inv(root.T @ root))
         pm.MvNormal("likelihood", fitted, chol=spread, observed=observed, dims="parameter")

@@ -38,10 +38,11 @@ def measured_problem(
         likelihood,
         coordinates,
         mode if exact is None else exact,
+        exact=likelihood.without_volume,
         is_likelihood=False,
         diverging=() if exact is not None else tuple(np.flatnonzero(blamed >= blamed.max() / 2)),
         default_prior=PriorSpec(family="normal", scale=spec.theta**-0.5) if spec.theta else learned,
-        has_entropy=has_entropy and not (spec.prior.is_stated or spec.priors),
+        has_entropy=has_entropy and not spec.has_stated_prior,
     )
 
 

@@ -24,7 +24,7 @@ class Problem:
     likelihood: Likelihood
     coordinates: Coordinates
     start: Array  # a θ at which Z is finite
-    # A slower, exact likelihood for ML and MAP, where the sampled one is an approximation.
+    # For ML and MAP, where the sampled one is an approximation or holds a part of the prior.
     exact: Likelihood | None = None
     is_likelihood: bool = True  # false for a pseudo-likelihood
     diverging: tuple[int, ...] = ()  # parameters already known to have no finite ML estimate

@@ -27,18 +27,57 @@ def measured_kernel(
     ) @ features / total
 
 
+@compiled
+def volume_kernel(
+    theta: Array, features: Array, log_weights: Array, outer: Array
+) -> tuple[float, Array]:
+    """log det Cov f, by Gram–Schmidt: a narrow distribution's covariance is nearly singular."""
+    masses, total, log_z = point_masses(theta, features, log_weights, outer)
+    if not np.isfinite(log_z):
+        return -np.inf, np.zeros(len(theta))
+    axes, leverages = np.empty((len(theta), len(masses))), np.zeros(len(masses))
+    value, fitted = 0.0, masses @ features / total
+    for j in range(len(theta)):
+        for i in range(len(masses)):
+            axes[j, i] = np.sqrt(masses[i] / total) * (features[i, j] - fitted[j])
+        for k in range(j):
+            shared = np.dot(axes[j], axes[k])
+            for i in range(len(masses)):
+                axes[j, i] -= shared * axes[k, i]
+        variance = np.dot(axes[j], axes[j])
+        if not variance > 0:
+            return -np.inf, np.zeros(len(theta))
+        value += np.log(variance)
+        for i in range(len(masses)):
+            axes[j, i] /= np.sqrt(variance)
+            leverages[i] += axes[j, i] ** 2
+    return value, leverages @ features - len(theta) * fitted
+
+
 @dataclass(frozen=True)
 class Measured(Likelihood):
-    """The means of `points` are normal around E f, with the precision rootᵀ · root."""
+    """The means of `points` are normal around E f, with the precision rootᵀ · root.
+
+    Most of a wide prior on θ lies on narrow distributions, which pulls a rough spread low. So it
+    may be taken `with_volume`: as a density over Fisher's volume, √det Cov f · dθ.
+    """
 
     points: Points
     root: Array
+    with_volume: bool = False
     has_walls = True
 
     def factors(self) -> list[Fused]:
         own = self.points
-        arrays = own.means[0], np.ascontiguousarray(self.root), own.features, own.log_weights
-        return [Fused(measured_kernel, (*arrays, own.outer), 0, own.size)]
+        support = own.features, own.log_weights, own.outer
+        arrays = own.means[0], np.ascontiguousarray(self.root), *support
+        volume = Fused(volume_kernel, support, 0, own.size, power=0.5)
+        return [Fused(measured_kernel, arrays, 0, own.size), *[volume] * self.with_volume]
+
+    @property
+    def without_volume(self) -> Self | None:
+        """For ML and the MAP, if it differs."""
+        return replace(self, with_volume=False) if self.with_volume else None
 
     def information(self, theta: Array) -> Array:
         """Gauss and Newton's, which is never negative."""
@@ -51,7 +90,8 @@ class Measured(Likelihood):
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         errors = np.linalg.solve(self.root, rng.normal(size=len(theta)))
         means = self.points.normalizers(theta[None])[1] + errors
-        return replace(self, points=replace(self.points, means=means))
+        # The volume cannot be drawn from, so θ came from the prior without it.
+        return replace(self, points=replace(self.points, means=means), with_volume=False)
 
     @property
     def z_is_always_finite(self) -> bool:

@@ -18,6 +18,7 @@ from bayes_maxent.inference.estimation import Modes
 from bayes_maxent.inference.existence import Divergence
 from bayes_maxent.inference.problem import Problem
 from bayes_maxent.inference.sampling import Posterior
+from bayes_maxent.likelihoods.inexact import Measured
 from bayes_maxent.results.record import (
     CLASSIC_MAP,
     CONDITIONAL_MAP,
@@ -54,6 +55,8 @@ def record_of(
             integrated_by=modes.groups and modes.groups.integrated_by,
         )
     prior = OWN_PRIOR if has_own_prior else modes.prior.description
+    if isinstance(problem.likelihood, Measured) and problem.likelihood.with_volume:
+        prior += "; times √det Cov f"
     prior += f"; {family.groups.prior(family.spec)[1]}" * bool(family.groups)
     return Record(
         ml=ml,

@@ -51,6 +51,7 @@ from bayes_maxent.terms.spread import inverse_root, spanned
 
 _OUTSIDE = "(outside)"
 _CELL_LAMS, _CELLS_CACHED, _MOST_MIXED = 20_000, 500, 300
+_MOST_WITH_VOLUME = 20  # targets; its cost grows with their square
 _NOMINAL_N = 10**7  # sets the accuracy of a solution that has no sample size
 
 
@@ -98,7 +99,9 @@ class Maxent(densities.OnSupport):
         if self.precision_root is None:
             return self.support.density(centre, transform, counts, means)
         root = np.linalg.solve(transform, np.transpose(self.precision_root)).T
-        return Measured(self.support.points(centre, transform, counts, means), root)
+        points = self.support.points(centre, transform, counts, means)
+        with_volume = len(self.means) <= _MOST_WITH_VOLUME and not self.spec.has_stated_prior
+        return Measured(points, root, with_volume)
 
     @cached_property
     def _loadings(self) -> Array:
@@ -155,7 +158,8 @@ class Maxent(densities.OnSupport):
             return None
         family, to_user = self.replace(support=support), problem.coordinates.to_user
         likelihood, groups = family.likelihood_in(to_user), family.effects_in(to_user)
-        return family, replace(problem, likelihood=likelihood, groups=groups)
+        exact = likelihood.without_volume if isinstance(likelihood, Measured) else None
+        return family, replace(problem, likelihood=likelihood, exact=exact, groups=groups)
 
     def exact_at(self, lam: Array) -> Self:
         return self.replace(support=self.support.resolving(self._every_lam(lam[None]), 1e-7))
@@ -331,9 +335,10 @@ class Maxent(densities.OnSupport):
         """Each feature's target mean, beside its mean under the fit."""
         estimates, means = self._affordable(estimates), np.array(self.means)
         fitted = means + self.support.in_user_units(means).normalizers(estimates.stack)[1]
-        return labelled(
-            estimates.summarize(fitted.T), feature=self.support.design.names, target=means
-        )
+        stated: dict[str, Any] = {"feature": self.support.design.names, "target": means}
+        if self.precision_root:
+            stated["error"] = np.linalg.norm(np.linalg.inv(self.precision_root), axis=1)
+        return labelled(estimates.summarize(fitted.T), **stated)
 
     def trade_off(self, estimates: Estimates) -> pd.DataFrame:
         """How closely the classic solution follows the targets, at each θ."""
