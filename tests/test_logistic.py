@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -275,3 +277,17 @@ def test_the_default_prior_stays_weak_for_a_very_skewed_variable(kind, rng):
 def test_too_few_draws_for_an_interval_are_refused(draws, wells):
     with pytest.raises(bm.InputError, match="at least 20"):
         example("wells").predict(wells, draws=draws)
+
+
+def test_a_large_prediction_leaves_warnings_on(monkeypatch, rng):
+    monkeypatch.setenv("BAYES_MAXENT_CORES", "4")
+    rows = pd.DataFrame(rng.normal(size=(600_000, 3)), columns=list("abc"))
+    formula = "y ~ bs(a, df=5) + poly(b, 3) * I(c**2) + exp(c)"
+    model = bm.Logistic(formula, sampler={"draws": 200})
+    fit = model.fit(rows[:2000].assign(y=rng.integers(2, size=2000)))
+    with warnings.catch_warnings(record=True, action="always") as said:
+        before = list(warnings.filters)
+        fit.predict(rows.assign(c=rows["c"].mask(rows.index == 7)), draws=20)
+        assert warnings.filters == before
+    assert "No prediction for 1 row: c is missing" in [str(own.message) for own in said]
+    assert all(own.category is bm.FitWarning for own in said)

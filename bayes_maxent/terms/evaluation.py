@@ -1,7 +1,6 @@
 """The values of a checked expression. Truth is 1 and falsehood 0; what is undefined is NaN."""
 
 import ast
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,7 +61,8 @@ class Evaluator:
     may_learn: bool = False  # only from the fitted rows, or a prediction would depend on others
 
     def basis(self, node: ast.expr) -> Basis:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        # No `catch_warnings` here: in threads, it would leave every warning switched off.
+        with np.errstate(all="ignore"):
             if isinstance(node, ast.Call) and function_of(node) in LEARNING:
                 return self._learning(node)
             if isinstance(node, ast.Call) and function_of(node) == "I":
