@@ -8,13 +8,16 @@ import pytest
 import rasterio
 import statsmodels.api as sm
 from conftest import POINT, data, example
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 import bayes_maxent as bm
 from bayes_maxent.families.estimates import Estimates
 from bayes_maxent.families.linear import Linear
 from bayes_maxent.families.presence.training_range import TrainingRange
+from bayes_maxent.likelihoods.row_summaries import row_summaries
 from bayes_maxent.manifest import folder_of
 
 GRID = rasterio.Affine(0.1, 0, 10, 0, -0.1, 62)
@@ -86,8 +89,8 @@ def test_own_background_points_are_looked_up(layers):
 def test_bands_are_layers(layers, tmp_path):
     stack, found = write(tmp_path / "all.tif", rain=RAIN, warmth=WARMTH), records(1)[["lon", "lat"]]
     expected = linear(".", layers=layers).fit(found)
-    for given in (stack, {"rain": f"{stack}#1", "warmth": f"{stack}#warmth"}):
-        fit = linear(".", layers=given).fit(found)
+    for stated in (stack, {"rain": f"{stack}#1", "warmth": f"{stack}#warmth"}):
+        fit = linear(".", layers=stated).fit(found)
         pd.testing.assert_frame_equal(fit.summary(), expected.summary())
         for source in (stack, layers):
             pd.testing.assert_frame_equal(
@@ -241,3 +244,21 @@ def test_fits_stay_whole_if_the_map_over_all_fails(species, layers, tmp_path, mo
     with pytest.raises(bm.InputError, match="full"):
         model.fit(species[1:], folder=tmp_path / "fits")
     assert bm.load(tmp_path / "fits")["Abies"].family.n == (species["species"] == "Abies").sum() - 1
+
+
+@given(
+    st.integers(1, 300),
+    st.sampled_from([0, 1e-6, 1, 30]),
+    st.sampled_from([0, 1, 7]),
+    st.floats(1e-4, 1 - 1e-4),
+)
+def test_counting_finds_the_quantiles_that_sorting_does(count, scale, digits, share):
+    rng = np.random.default_rng(count)
+    draws = (scale * rng.standard_t(2, (5, count)).round(digits) - 3).astype(np.float32)
+    shares, found = np.array([share, 1 - share]), np.empty((5, 5))
+    ranks = ((count - 1) * shares).astype(int)
+    row_summaries(draws, True, ranks, ndtri(shares), found)
+    expected = np.sort(draws)[:, np.append(ranks, ranks + 1).clip(0, count - 1)]
+    assert (np.abs(found[:, 1:] - expected) <= 1e-6 + 2e-6 * draws.std(axis=1)[:, None]).all()
+    cloglog = -np.expm1(-np.exp(draws.astype(float).clip(None, 50)))
+    np.testing.assert_allclose(found[:, 0], cloglog.mean(axis=1), rtol=2e-5, atol=1e-20)

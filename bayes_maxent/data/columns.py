@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -75,9 +75,11 @@ class Reader:
     def read_as(self, kinds: Kinds) -> tuple[pd.DataFrame, dict[str, Array]]:
         """Columns of known kinds, and for each column the rows that hold an unknown label."""
         columns, unknown = {}, {}
+        numeric = [name for name, levels in kinds.items() if levels is None]
+        numbers = iter(list(threaded(partial(self._feature, must_be_numbers=True), numeric)))
         for name, levels in kinds.items():
             if levels is None:
-                columns[name] = self._feature(name, must_be_numbers=True)
+                columns[name] = next(numbers)
                 continue
             codes, texts = self._distinct(name)
             found = match_labels(texts, levels, self.is_listed(name))

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayes_maxent.arrays import Array, slices
-from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates
+from bayes_maxent.families.estimates import COLUMNS, POINTS, Estimates, interval
+from bayes_maxent.likelihoods.row_summaries import row_summaries
 
 _CACHED = 400_000  # values that stay in the processor's cache
-_LARGEST_SUM = 300  # of terms' sizes, up to which single precision errs by under 10⁻⁴
+_LARGEST_SUM = 1000  # of terms' sizes, up to which single precision errs by under 10⁻⁴
 
 
 def _logistic(eta: Array) -> Array:
@@ -46,12 +48,15 @@ class Linear:
 
     def at(self, rows: pd.DataFrame) -> Array:
         """As (rows, λ)."""
-        return self.linked(self.features(rows) @ self.weights.T + self.shifts)
+        return self.of_features(self.features(rows))
+
+    def of_features(self, features: Array) -> Array:
+        return self.linked(features @ self.weights.T + self.shifts)
 
     def in_blocks(self, features: Array, first: int = 0) -> Iterator[tuple[slice, Array]]:
         """The predictor of a few rows at a time, from the `first` λ on."""
         weights, shifts = self.weights[first:], self.shifts[first:]
-        mean, centre = weights.mean(axis=0), features.mean(axis=0)
+        mean, centre = weights.mean(axis=0), features[:: len(features) // 200 + 1].mean(axis=0)
         # Around both centres the terms are small, and the last two put the centres back.
         right = np.column_stack([weights - mean, np.ones(len(weights)), weights @ centre + shifts])
         left = np.empty((len(features), len(centre) + 2), np.float32, order="F")
@@ -59,9 +64,8 @@ class Linear:
             np.subtract(features, centre, out=left[:, :-2], casting="same_kind")
             left[:, -2], left[:, -1] = features @ mean - centre @ mean, 1
             sizes = np.maximum(left.max(axis=0), -left.min(axis=0)) @ np.abs(right).max(axis=0)
-        is_exact = (
-            not sizes < _LARGEST_SUM or self.link == "raw"
-        )  # which single precision overflows
+        # The raw output would overflow single precision.
+        is_exact = not sizes < _LARGEST_SUM or self.link == "raw"
         single = np.array(right.T, np.float32, order="C")
         for part in slices(len(features), len(weights), _CACHED):
             yield part, features[part] @ weights.T + shifts if is_exact else left[part] @ single
@@ -69,25 +73,19 @@ class Linear:
     def summarize(self, rows: pd.DataFrame, estimates: Estimates) -> Array:
         """As `estimates.summarize` of `at`."""
         features = self.features(rows)
-        table = np.full((len(rows), len(COLUMNS)), np.nan)
-        for column, point in enumerate((estimates.ml, estimates.map)):
-            if point is not None:
-                table[:, column] = self.linked(
-                    features @ self.weights[column] + self.shifts[column]
-                )
+        table = np.empty((len(rows), len(COLUMNS)))
+        points = self.linked(features @ self.weights[:POINTS].T + self.shifts[:POINTS])
+        table[:, :POINTS] = np.where([estimates.ml is None, estimates.map is None], np.nan, points)
         for part, eta in self.in_blocks(features, POINTS):
-            table[part, POINTS:] = sorted_summary(eta, estimates.prob, self.linked)
+            table[part, POINTS:] = self._mean_and_interval(eta, estimates.prob)
         return table
 
-
-def sorted_summary(draws: Array, prob: float, link: Callable[[Array], Array]) -> Array:
-    """The mean and interval of a rising function of each row of `draws`, which it sorts."""
-    draws.sort(axis=1)
-    count = draws.shape[1]
-    places = (count - 1) * (0.5 + np.array([-prob, prob]) / 2)
-    below = places.astype(int)
-    low, high = (
-        link(draws[:, own].astype(float)) for own in (below, (below + 1).clip(0, count - 1))
-    )
-    mean = link(draws) @ np.full(count, 1 / count, draws.dtype)
-    return np.column_stack([mean, low + (high - low) * (places - below)])
+    def _mean_and_interval(self, eta: Array, prob: float) -> Array:
+        if eta.dtype != np.float32:
+            values = self.linked(eta)
+            return np.column_stack([values.mean(axis=1), interval(values, prob)])
+        shares, found = 0.5 + np.array([-prob, prob]) / 2, np.empty((len(eta), 5))
+        ranks, fractions = np.divmod((eta.shape[1] - 1) * shares, 1)
+        row_summaries(eta, self.link == "cloglog", ranks.astype(int), ndtri(shares), found)
+        below, above = self.linked(found[:, 1:3]), self.linked(found[:, 3:])
+        return np.column_stack([found[:, 0], below + (above - below) * fractions])

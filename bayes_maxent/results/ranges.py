@@ -19,7 +19,6 @@ from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, counted
 from bayes_maxent.families.estimates import interval, labelled, thinned
-from bayes_maxent.families.linear import sorted_summary
 from bayes_maxent.families.predictors import read_inputs
 from bayes_maxent.families.presence.niche import Niche
 from bayes_maxent.families.presence.presence import Presence
@@ -115,7 +114,8 @@ class _Mapper:
             beyond += extrapolates[-1] / len(self.species)
         chances = [cells.mean(axis=1, dtype=float) for cells in inside[-3:] if not self.is_richness]
         is_unseen = np.isnan(total[:, :1])
-        bands = np.column_stack([sorted_summary(total, self.prob, np.asarray), beyond, *chances])
+        mean, ends = total.mean(axis=1, dtype=float), interval(total, self.prob)
+        bands = np.column_stack([mean, ends, beyond, *chances])
         return np.where(is_unseen, np.nan, bands), sizes
 
 

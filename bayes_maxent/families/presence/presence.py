@@ -231,7 +231,7 @@ class Presence(Regression):
             features = linear.features(rows)
 
             def values(part: slice) -> Array:
-                return linear.linked(features[part] @ linear.weights.T + linear.shifts)[:, None]
+                return linear.of_features(features[part])[:, None]
 
             return Evaluation.in_slices(len(rows), len(estimates.stack), values)
 
