@@ -117,6 +117,18 @@ def test_a_study_area_cuts_presences_and_background(layers, tmp_path):
         assert f"{(records(1)['lon'] > 12).sum()} presences were left out" in fit.notices[0]
 
 
+@pytest.mark.parametrize("corner", [["n/a", 50], [None, 50], [np.nan, 50], [12], 12, [[12, 50]]])
+def test_a_corner_is_two_numbers(corner, layers, tmp_path):
+    def fitted(own):
+        shape = {"type": "Polygon", "coordinates": [[[9, 50], own, [12, 70], [9, 70], [9, 50]]]}
+        (tmp_path / "a.geojson").write_text(json.dumps(shape))
+        return linear(layers=layers, study_area=tmp_path / "a.geojson").fit(records(1))
+
+    assert fitted(["12", "50"]).family.n == (records(1)["lon"] < 12).sum()
+    with pytest.raises(bm.InputError, match="two numbers"):
+        fitted(corner)
+
+
 def test_thinning_keeps_what_is_far_enough_apart(layers):
     found = pd.concat([records(1)] * 2)
     assert linear(layers=layers, thin="cell").fit(found).family.n == len(found.drop_duplicates())

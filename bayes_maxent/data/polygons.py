@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 from rasterio import Affine, features, warp
 from rasterio.windows import Window
 
@@ -13,6 +14,8 @@ from bayes_maxent.arrays import Array
 from bayes_maxent.data.geography import Grid, coordinate_system
 from bayes_maxent.errors import InputError
 from bayes_maxent.files import existing
+
+_CORNERS = TypeAdapter(list[list[list[Annotated[list[FiniteFloat], Field(min_length=2)]]]])
 
 
 def polygon_mask(path: Path, grid: Grid) -> Callable[[Window], Array]:
@@ -25,6 +28,7 @@ def polygon_mask(path: Path, grid: Grid) -> Callable[[Window], Array]:
         raise InputError(
             f"The study area {path.name} is neither GeoJSON nor a raster. Export it as one."
         ) from None
+    shapes = [_with_numbers(own, path.name) for own in shapes]
     if not shapes or not all(map(features.is_valid_geom, shapes)):
         raise InputError(f"The study area {path.name} must hold polygons.")
     crs = coordinate_system(name)
@@ -46,6 +50,17 @@ def polygon_mask(path: Path, grid: Grid) -> Callable[[Window], Array]:
         return np.any(masks, axis=0).ravel()
 
     return covers
+
+
+def _with_numbers(shape: dict[str, Any], source: str) -> dict[str, Any]:
+    """GDAL would crash on a corner that is anything else."""
+    corners = shape.get("coordinates")
+    try:
+        polygons = _CORNERS.validate_python([corners] if shape["type"] == "Polygon" else corners)
+    except ValidationError as error:
+        found = repr(error.errors()[0]["input"])[:40]
+        raise InputError(f"A corner in {source} must be two numbers, but has {found}.") from None
+    return {"type": "MultiPolygon", "coordinates": polygons}
 
 
 def _polygons(own: Any) -> list[Any]:
