@@ -14,7 +14,7 @@ SIZES = (
     *("logistic-12000x25", "logistic-120000x25", "multinomial-4000x8x6", "multinomial-40000x8x6"),
     *("choice-4000", "choice-40000", "density-50000", "density-500000"),
     *("groups-4000x200x4", "groups-40000x2000x4", "presence-90x3000x6", "presence-900x30000x6"),
-    *("ising-12", "ising-40"),
+    *("reweight-8000x12", "reweight-80000x12", "ising-12", "ising-40"),
 )
 _PYTHON = """
 import sys, bayes_maxent as bm
@@ -31,7 +31,9 @@ def steps(name: str, folder: Path) -> Iterator[tuple[str, list[object]]]:
         folder / "models" / "data.csv",
     )
     yield "fit", [*BAYES_MAXENT, "fit", model, "-o", fit]
-    if not name.startswith(("ising", "ordinal")):
+    if name.startswith("reweight"):
+        yield "weights", [*BAYES_MAXENT, "weights", fit, "-o", folder / "out.csv"]
+    elif not name.startswith(("ising", "ordinal")):
         yield "predict", [*BAYES_MAXENT, "predict", fit, rows, "-o", folder / "out.csv"]
     yield "report", [*BAYES_MAXENT, "report", fit, "-o", folder / "report.html"]
     yield "Python", [sys.executable, "-c", _PYTHON, model, folder]

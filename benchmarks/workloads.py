@@ -153,6 +153,12 @@ def presence(presences: int, background: int, variables: int, rng: np.random.Gen
     return sites, {"model": "presence", "formula": "presence ~ ."}
 
 
+def reweighted(rows: int, targets: int, rng: np.random.Generator) -> Case:
+    frame = predictors(rows, targets, rng)
+    keys = {"model": "reweight", "formula": "y ~ .", "moments": dict.fromkeys(frame, 0.15)}
+    return frame.assign(y=frame["x0"] + rng.normal(size=rows)), keys
+
+
 @dataclass(frozen=True)
 class Workload:
     build: Callable[[np.random.Generator], Case]
@@ -217,6 +223,8 @@ def workload(name: str) -> Workload:
             )
         case "factor", [rows, levels, columns]:
             return Workload(partial(factor, rows, levels, columns))
+        case "reweight", [rows, targets]:
+            return Workload(partial(reweighted, rows, targets))
         case "density", [rows]:
             return Workload(partial(density, rows), _GENERAL)
         case "ising", [size]:
