@@ -119,7 +119,7 @@ class Pairwise(Networks):
         names = [f"{name}={k}" for name, own in self.levels.items() for k in own]
 
         def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
-            states, lams = self._states(rows), estimates.stack
+            states, lams = self.states_of(rows), estimates.stack
             return Evaluation.in_slices(
                 len(rows),
                 len(names) * len(lams),
@@ -148,7 +148,7 @@ class Pairwise(Networks):
         log_probability = self._log_probability(estimates.stack)
 
         def evaluate(rows: pd.DataFrame, whose: Whose) -> Evaluation:
-            states, width = self._states(rows), len(estimates.stack)
+            states, width = self.states_of(rows), len(estimates.stack)
             return Evaluation.in_slices(
                 len(rows), width, lambda part: exponential(log_probability(states[part]))[:, None]
             )
@@ -187,8 +187,8 @@ class Pairwise(Networks):
 
     def units(self) -> Units:
         is_pseudo = self.sampled_by == "pseudo"
-        name = self._name(self.sampled_by) + f" at the power {self._powers[0]}" * (
-            self._powers[0] != USUAL_POWER
+        name = self._name(self.sampled_by) + f" at the power {self.likelihood_powers[0]}" * (
+            self.likelihood_powers[0] != USUAL_POWER
         )
         return Units(
             Outcome(f"configurations by {name}", list(self.levels)),
@@ -201,15 +201,15 @@ class Pairwise(Networks):
 
     def _like(self, template: pd.DataFrame) -> Callable[[pd.DataFrame], Array]:
         """A function from as many rows to their states, with the template's blanks."""
-        is_blank = self._states(template) == BLANK
-        return lambda rows: np.where(is_blank, BLANK, self._states(rows))
+        is_blank = self.states_of(template) == BLANK
+        return lambda rows: np.where(is_blank, BLANK, self.states_of(rows))
 
     def response(self, simulator: Simulator) -> Response:
         like, name = self._like(simulator.template), "total_score" if self.scores else "active"
         return simulator.response(name, lambda rows: summaries.totals(self.network, like(rows)))
 
     def _log_likelihood(self, lams: Array) -> Callable[[Array], Array]:
-        states, power = self._fitted_states[0], self._powers[0]
+        states, power = self.fitted_states[0], self.likelihood_powers[0]
         if self.sampled_by == "pseudo":
             return lambda units: (
                 power * summaries.log_pseudo_likelihood(self.network, states[units], lams)
@@ -232,8 +232,8 @@ class Pairwise(Networks):
         )
 
     def _linearized(self, lams: Array) -> Callable[[Array], Array]:
-        states, centre = self._fitted_states[0], lams.mean(axis=0)
-        steps = self._powers[0] * (lams - centre).T
+        states, centre = self.fitted_states[0], lams.mean(axis=0)
+        steps = self.likelihood_powers[0] * (lams - centre).T
         return lambda units: pseudo_scores(self.network, states[units], centre) @ steps
 
     def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
@@ -275,7 +275,7 @@ class Pairwise(Networks):
 
     def evidence(self, inclusion: float | None = None, slab: float | None = None) -> Evidence:
         codes, is_edge = [own[:, 0] for own in self.network.codes], self.network.pairs[0] > 0
-        means, squares = (np.array(self._means([own**k for own in codes])) for k in (1, 2))
+        means, squares = (np.array(self.means_of([own**k for own in codes])) for k in (1, 2))
         sds = np.sqrt((squares - means**2).clip(0.02))  # a constant item has no evidence
         # As in any logistic regression, estimates are too large by about parameters / n.
         excess = min((len(self.levels) + np.mean(self.network.levels) - 2) / (self.n or 1), 0.3)
@@ -357,7 +357,7 @@ class Pairwise(Networks):
         lams = estimates.thinned(self._replications).draws
         lams = lams if len(lams) else np.tile(estimates.centre, (self._replications, 1))
 
-        is_blank = self._states(rows) == BLANK
+        is_blank = self.states_of(rows) == BLANK
 
         def replicate(i: int) -> Array:
             states = self.network.draw(lams[i], len(rows), np.random.default_rng(i))
@@ -366,5 +366,8 @@ class Pairwise(Networks):
         values = np.column_stack(list(threaded(replicate, range(len(lams)))))
         lower, upper = interval(values, estimates.prob).T
         return labels.assign(
-            observed=measure(self._states(rows)), mean=values.mean(axis=1), lower=lower, upper=upper
+            observed=measure(self.states_of(rows)),
+            mean=values.mean(axis=1),
+            lower=lower,
+            upper=upper,
         )
