@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 type Array = NDArray[Any]
+type Matrix = Any  # an Array, or a sparse one of SciPy
 
 CORES_VARIABLE = "BAYES_MAXENT_CORES"
+_BAND = 256  # rows of a product
 _BLAS = ThreadpoolController()
 
 # glibc hands freed blocks back to the system until it has seen a larger one freed. Without this,
@@ -50,3 +52,18 @@ def threaded[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         with serial_blas(), ThreadPoolExecutor(workers) as pool:
             for start in range(alone, len(pending), 8 * workers):
                 yield from pool.map(work, pending[start : start + 8 * workers])
+
+
+def symmetric_product(left: Array, right: Array) -> Array:
+    """leftᵀ right, where that is known to be symmetric. Of a large one, half is computed."""
+    size = left.shape[1]
+    if size < 2 * _BAND:
+        return left.T @ right
+    product = np.empty((size, size))
+
+    def fill(band: slice) -> None:
+        own = left[:, band].T @ right[:, : band.stop]
+        product[band, : band.stop], product[: band.stop, band] = own, own.T
+
+    list(threaded(fill, slices(size, 1, _BAND)))
+    return product

@@ -432,11 +432,11 @@ def test_the_report_shows_each_group(tmp_path):
 
 @pytest.mark.parametrize("outcome", ["y", "k"])
 def test_a_large_factor_is_looked_up_with_the_same_result(outcome, monkeypatch):
-    from bayes_maxent.families.regression import logistic
+    from bayes_maxent.families.regression import large_factor
 
     rows, model = simulated(groups=12, size=80, sd=0.4), bm.Logistic(f"{outcome} ~ x + C(g)")
     dense = model.fit(rows).summary()
-    monkeypatch.setattr(logistic, "_LARGE_FACTOR", 5)
+    monkeypatch.setattr(large_factor, "_FEWEST_FEATURES", 5)
     fit = model.fit(rows)
     points = ["ml", "ml_se", "map"]
     assert fit.summary()[points].to_numpy() == pytest.approx(dense[points].to_numpy(), abs=1e-3)
@@ -445,3 +445,38 @@ def test_a_large_factor_is_looked_up_with_the_same_result(outcome, monkeypatch):
         rows.assign(y=rows["y"] * (rows["g"] != 7))
     )
     assert pure.ml.diverging == ["C(g)[T.7]"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ x + C(g)", "k ~ C(g, Sum) + x", "y ~ 0 + C(g) + offset(x)", "y ~ C(g) + x + I(x**2)"],
+)
+def test_sparse_features_give_the_tables_of_dense_ones(formula, monkeypatch, tmp_path):
+    from bayes_maxent.families.regression import large_factor
+
+    rows = simulated(groups=20, size=30, sd=0.4)
+    bm.Logistic(formula).fit(rows).save(tmp_path / "fit.nc")
+    new = rows[:50].assign(g=[99, *rows["g"][1:50]], x=[*rows["x"][:49], np.nan])
+
+    def tables():
+        fit = bm.load(tmp_path / "fit.nc")
+        with pytest.warns(UserWarning, match="unseen|missing"):
+            predicted = fit.predict(new)
+        quantities = map(fit.quantity, fit.family.quantities())
+        return [predicted, fit.predictive_check(), *quantities], fit.family.features
+
+    expected, features = tables()
+    assert isinstance(features, np.ndarray)
+    monkeypatch.setattr(large_factor, "_FEWEST_FEATURES", 5)
+    found, features = tables()
+    assert not isinstance(features, np.ndarray)
+    for one, other in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(one, other, atol=1e-6)
+
+
+def test_half_of_a_symmetric_product_gives_all_of_it(rng):
+    from bayes_maxent.arrays import symmetric_product
+
+    left = rng.normal(size=(30, 700))
+    right = left * rng.random((30, 1))
+    assert symmetric_product(left, right) == pytest.approx(left.T @ right)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_maxent.arrays import Array
+from bayes_maxent.arrays import Array, symmetric_product
 from bayes_maxent.likelihoods.base import Likelihood
 from bayes_maxent.likelihoods.grouped import Grouped
 from bayes_maxent.priors.coordinates import Coordinates
@@ -63,7 +63,7 @@ class LogPosterior:
 
     def data_information(self, u: Array) -> Array:
         information, basis = self.likelihood.information(self.prior.theta(u)), self.prior.basis
-        return information if basis is None else basis.T @ information @ basis
+        return information if basis is None else symmetric_product(basis, information @ basis)
 
     def information(self, u: Array, with_kinks: bool = True) -> Array:
         information = self.data_information(u)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bayes_maxent.arrays import Array
+from bayes_maxent.arrays import Array, symmetric_product
 from bayes_maxent.likelihoods.base import Fused, Likelihood
 from bayes_maxent.likelihoods.grouped import GroupedSoftmax
 from bayes_maxent.likelihoods.softmax_kernels import grouped_softmax_kernel
@@ -52,7 +52,7 @@ class Indexed(Likelihood):
         local = self.grouped.local_information(*self._split(theta))
         by_level = sparse.bsr_array((local, np.arange(len(local)), np.arange(len(local) + 1)))
         whole = sparse.block_array([[own, cross.T], [cross, by_level]], format="csr")
-        return self.matrix.T @ (whole @ self.matrix)
+        return symmetric_product(self.matrix, whole @ self.matrix)
 
     def largest_move(self, theta: Array, step: Array) -> float:
         others, effects = self._split(step)

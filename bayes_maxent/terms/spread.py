@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.arrays import Array, Matrix, slices, threaded
 
 _ROUNDING = 1e-12  # of a feature's size: what is left of it below this is rounding error
 _COLLINEAR = 1e-6  # of what its own block leaves of it
@@ -143,15 +143,26 @@ def inverse_root(root: Array) -> Array:
 
 def _cell_root(features: Array) -> Array:
     """Scaled so that any two levels of a factor are one unit apart."""
-    mix = np.random.default_rng(0).uniform(1, 2, features.shape[1])
     ranges = np.ptp(features, axis=0)
-    keys = ((features - features[0]) / np.where(ranges > 0, ranges, 1) * mix).sum(axis=1)
+    mix = np.random.default_rng(0).uniform(1, 2, len(ranges)) / np.where(ranges > 0, ranges, 1)
+    keys = np.zeros(len(features))
+    for column, weight in zip(features.T, mix, strict=True):
+        keys += (column - column[0]) * weight
     cells = features[np.unique(keys, return_index=True)[1]]
     return 2**0.5 * (cells - cells.mean(axis=0))
 
 
-def spanned(features: Array, candidates: Array) -> Array:
+def spanned(features: Matrix, candidates: Array) -> Array:
     """For each column of `candidates`: whether it is a combination of the features."""
-    scaled = features / np.maximum(np.abs(features).max(axis=0), 1e-300)
-    residuals = candidates - scaled @ np.linalg.lstsq(scaled, candidates)[0]
+    if isinstance(features, np.ndarray):
+        scaled = features / np.maximum(np.abs(features).max(axis=0), 1e-300)
+        weights = np.linalg.lstsq(scaled, candidates)[0]
+    else:
+        from scipy.sparse.linalg import lsqr, norm
+
+        scaled = (features / np.maximum(norm(features, axis=0), 1e-300)).tocsr()
+        weights = np.transpose(
+            [lsqr(scaled, own, atol=1e-13, btol=1e-13)[0] for own in candidates.T]
+        )
+    residuals = candidates - scaled @ weights
     return np.abs(residuals).max(axis=0) <= 1e-7 * np.abs(candidates).max(axis=0)

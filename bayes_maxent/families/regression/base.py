@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent import limits
-from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.arrays import Array, Matrix, slices, threaded
 from bayes_maxent.data.columns import Kinds
 from bayes_maxent.data.labels import label
 from bayes_maxent.data.observations import Faults, representative
@@ -19,6 +19,7 @@ from bayes_maxent.data.tables import Table
 from bayes_maxent.errors import InputError, suggestion
 from bayes_maxent.families.base import Addition, Family
 from bayes_maxent.families.estimates import Estimates, labelled
+from bayes_maxent.families.regression.large_factor import LargeFactor
 from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import Spec
 from bayes_maxent.terms.design import Design
@@ -30,12 +31,13 @@ from bayes_maxent.terms.spread import Spread
 MOST_SHOWN = 12
 
 
-def bounded(features: Array) -> Array:
+def bounded(features: Matrix) -> Matrix:
     """New rows' features, clipped in place against overflow; NaN where they are not finite."""
-    if features.min(initial=0) > -1e200 and features.max(initial=0) < 1e200:
-        return features
-    features[np.isinf(features)] = np.nan
-    return features.clip(-1e200, 1e200, out=features)
+    values = features if isinstance(features, np.ndarray) else features.data
+    if not (values.min(initial=0) > -1e200 and values.max(initial=0) < 1e200):
+        values[np.isinf(values)] = np.nan
+        values.clip(-1e200, 1e200, out=values)
+    return features
 
 
 @dataclass(frozen=True)
@@ -169,7 +171,15 @@ class Regression(Family):
         return self.design.with_offsets.matrix(rows)
 
     @cached_property
-    def features(self) -> Array:
+    def large_factor(self) -> LargeFactor | None:
+        return LargeFactor.among(self._discrete, self.design.with_offsets, self.rows)
+
+    def compact_matrix(self, rows: pd.DataFrame) -> Matrix:
+        """`matrix`, for products: with a large factor it may be sparse."""
+        return self.large_factor.matrix(rows) if self.large_factor else self.matrix(rows)
+
+    @cached_property
+    def features(self) -> Matrix:
         return self.matrix(self.rows)
 
     def linear_predictor(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_maxent import limits
-from bayes_maxent.arrays import Array, slices, threaded
+from bayes_maxent.arrays import Array, Matrix, slices, threaded
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.data.labels import as_labels, label, match_label
 from bayes_maxent.data.observations import Faults, representative
@@ -65,11 +65,15 @@ def with_classes(rows: pd.DataFrame, outcome: str, reference: str | None) -> pd.
     return rows.assign(**{outcome: column.cat.reorder_categories(classes)})
 
 
-def utilities(features: Array, coefficients: Array, shifts: Any = 0.0) -> Array:
+def utilities(features: Matrix, coefficients: Array, shifts: Any = 0.0) -> Array:
     """(rows, classes, draws) from coefficients of (draws, classes but the reference, features)."""
     draws, others, size = coefficients.shape
-    eta = np.zeros((len(features), (1 + others) * draws))
-    np.matmul(features, coefficients.transpose(1, 0, 2).reshape(-1, size).T, out=eta[:, draws:])
+    weights = coefficients.transpose(1, 0, 2).reshape(-1, size).T
+    eta = np.zeros((features.shape[0], (1 + others) * draws))
+    if isinstance(features, np.ndarray):
+        np.matmul(features, weights, out=eta[:, draws:])
+    else:
+        eta[:, draws:] = features @ weights
     eta = eta.reshape(-1, 1 + others, draws)
     if np.ndim(shifts):
         eta[:, 1:] += shifts
@@ -119,6 +123,10 @@ class Classifier(Regression):
     def codes(self) -> Array:
         return self.rows[self.outcome].cat.codes.to_numpy()
 
+    @cached_property
+    def features(self) -> Matrix:
+        return self.compact_matrix(self.rows)
+
     @property
     def shown(self) -> list[str]:
         """The classes whose probability is reported."""
@@ -137,8 +145,10 @@ class Classifier(Regression):
         known: Array | None = None,
     ) -> Callable[[Any], Array]:
         """A function from positions of rows to their `utilities`. `known` are the coefficients."""
-        features = self.features if rows is self.rows else bounded(self.matrix(rows))
+        features = self.features if rows is self.rows else bounded(self.compact_matrix(rows))
         coefficients = self.coefficients(lams) if known is None else known
+        if self.large_factor:  # a sparse product would otherwise copy them for each part
+            coefficients = np.asfortranarray(coefficients)
         shifts = self.groups.shifts(rows, lams, whose, points)
         return lambda part: utilities(features[part], coefficients, shifts(part))
 
@@ -164,7 +174,7 @@ class Classifier(Regression):
 
         names = self.shown * (len(self.shown) > 1)
         linear = None
-        if len(self.classes) == 2 and not self.groups:
+        if len(self.classes) == 2 and not (self.groups or self.large_factor):
             weights, shifts = coefficients[:, 0], np.zeros(len(coefficients))
             linear = Linear(lambda rows: bounded(self.matrix(rows)), weights, shifts, "logistic")
         return Predictor(estimates, list(self.inputs), read, evaluate, names, linear=linear)
@@ -214,7 +224,7 @@ class Classifier(Regression):
         low, high = self.sample[name].quantile([0.025, 0.975])
         rows, values = representative(self.rows, 100), np.linspace(low, high, 60)
         swept = rows.iloc[np.tile(np.arange(len(rows)), len(values))].reset_index(drop=True)
-        features = self.matrix(self.setting(swept, name, values.repeat(len(rows))))
+        features = self.compact_matrix(self.setting(swept, name, values.repeat(len(rows))))
         shares = self.shares(utilities(features, self.coefficients(estimates.centre[None])))
         curves = shares.reshape(len(values), len(rows), -1).mean(axis=1)
         for end, heights in enumerate((curves, -curves)):
@@ -320,7 +330,8 @@ class Classifier(Regression):
             f"share of {k} in {where}": (k, where) for where in subsets for k in self.shown[:3]
         }
         members = pd.DataFrame({where: chosen(template) for where, chosen in subsets.items()})
-        fitted = members.columns[spanned(self.design.matrix(template), members.to_numpy(float))]
+        features = self.compact_matrix(template)[:, : len(self.design.names)]
+        fitted = members.columns[spanned(features, members.to_numpy(float))]
 
         def measure(rows: pd.DataFrame) -> dict[str, float]:
             """The rows are the template's, unless the model draws its features too."""

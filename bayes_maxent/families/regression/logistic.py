@@ -1,6 +1,5 @@
 """Logistic regression: the paper's Monte Carlo fit of one maxent density a class."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -43,8 +42,6 @@ from bayes_maxent.priors.coordinates import Coordinates, Parameter
 from bayes_maxent.spec import LogisticSpec
 from bayes_maxent.terms.design import Design
 from bayes_maxent.terms.groups import GroupTerm, split_groups
-
-_LARGE_FACTOR = 100
 
 
 class Logistic(Classifier):
@@ -97,15 +94,11 @@ class Logistic(Classifier):
 
     def _plain(self, scaled: Scaled) -> tuple[Likelihood, tuple[int, ...]]:
         """Without group effects; and any parameters that are seen to have no ML estimate."""
-        sizes = Counter(self.design.blocks)
-        factors = [name for name in self.inputs if sizes[frozenset([name])] >= _LARGE_FACTOR]
-        factors = [name for name in factors if self.levels(name) and not self.wiggles]
-        if not factors or scaled.is_collinear or not scaled.coordinates.is_intercept.any():
+        factor, is_intercept = self.large_factor, scaled.coordinates.is_intercept
+        if not factor or self.wiggles or scaled.is_collinear or not is_intercept.any():
             return self._softmax(scaled.features), ()
-        name = max(factors, key=lambda name: sizes[frozenset([name])])
-        is_own = np.array([block == {name} for block in self.design.blocks])
-        is_own &= ~scaled.coordinates.is_intercept
-        levels = pd.factorize(self.rows[name])[0]
+        is_own = factor.is_own[: len(is_intercept)] & ~is_intercept
+        levels = pd.factorize(self.rows[factor.name])[0]
         examples, others = np.unique(levels, return_index=True)[1], len(self.classes) - 1
         wide = np.column_stack([scaled.features[:, ~is_own], np.ones(len(levels)), levels])
         index = np.arange(len(examples) * others).reshape(-1, others)
@@ -218,7 +211,7 @@ class Logistic(Classifier):
 
     def simulator(self, n: int | None, most: int, rng: np.random.Generator) -> Simulator:
         template = template_of(self.rows, n, most, rng)
-        features = self.matrix(template)
+        features = self.compact_matrix(template)
 
         def simulate(lam: Array, rng: np.random.Generator) -> pd.DataFrame:
             shifts = self.groups.shifts(template, lam[None])(slice(None))
@@ -241,7 +234,8 @@ class Logistic(Classifier):
 
     def balance(self, estimates: Estimates) -> pd.DataFrame:
         """The balance equations: observed minus fitted feature sums in each class, over n."""
-        estimates = estimates.thinned(max(100, 10**9 // self.features.size // len(self.classes)))
+        cells = len(self.rows) * len(self.design.names) * len(self.classes)
+        estimates = estimates.thinned(max(100, 10**9 // cells))
         coefficients = self.coefficients(estimates.stack)
         shares = masses(self.rows) / (self.n or 1)
 
@@ -249,9 +243,8 @@ class Logistic(Classifier):
             observed = np.eye(len(self.classes))[self.codes[part], :, None]
             residuals = observed - softmax(utilities(self.features[part], coefficients), axis=1)
             both = np.concatenate([observed, residuals], axis=2)
-            return np.tensordot(
-                self.features[part, : len(self.design.names)].T * shares[part], both, 1
-            )
+            weighted = self.features[part, : len(self.design.names)].T * shares[part]
+            return (weighted @ both.reshape(len(both), -1)).reshape(-1, *both.shape[1:])
 
         parts = slices(len(self.rows), len(self.classes) * len(coefficients), 1_000_000)
         totals = (
