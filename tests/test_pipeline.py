@@ -106,6 +106,12 @@ def test_it_runs_through_a_cluster_executor(project):
     assert (project / "reports" / "second" / "fit.nc").exists()
 
 
+def test_a_retry_asks_for_more_memory(project):
+    (project / "models" / "second.yaml").write_text("model: none such")
+    done = snakemake(project, "reports/second/fit.nc", "--retries", "1")
+    assert set(re.findall(r"mem_mb=(\d+)", done.stderr)) == {"2000", "6000"}
+
+
 def test_init_starts_a_project_and_never_overwrites_one(tmp_path):
     assert cli("init", tmp_path / "study").returncode == 0
     assert "wells/fit.nc" in due(tmp_path / "study")

@@ -2,6 +2,7 @@
 executor: slurm
 jobs: 50
 latency-wait: 60
+retries: 2  # each asks for three times the memory
 # default-resources:
 #   slurm_account: your-account
 #   slurm_partition: your-partition
