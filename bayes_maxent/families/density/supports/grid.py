@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from bayes_maxent import limits
-from bayes_maxent.arrays import Array, slices
+from bayes_maxent.arrays import Array, slices, threaded
 from bayes_maxent.data.columns import Reader
 from bayes_maxent.errors import listing
 from bayes_maxent.families.density.supports.base import Support
@@ -160,15 +160,17 @@ class Grid(Support):
             np.searchsorted(edges, self._axes[name][0], side="right").clip(1, len(edges) - 1) - 1
         )
         shape = [len(points) for points, _ in self._axes.values()]
-        others = tuple(axis for axis, other in enumerate(self.kinds) if other != name)
-        found = []
-        for part in slices(len(lams), len(self.nodes)):
-            energies = self.features @ lams[part].T + self.log_weights[:, None]
-            top = energies.max(axis=0)
-            along = np.exp(energies - top).reshape(*shape, -1).sum(axis=others)
-            totals = np.add.reduceat(along, np.searchsorted(panel, np.arange(len(edges) - 1)))
-            found.append(np.log(totals + 1e-300) + top)
-        return np.hstack(found)
+        others = tuple(axis for axis, other in enumerate(self.kinds, 1) if other != name)
+        starts = np.searchsorted(panel, np.arange(len(edges) - 1))
+
+        def of(part: slice) -> Array:
+            energies = lams[part] @ self.features.T
+            energies += self.log_weights
+            energies -= (top := energies.max(axis=1, keepdims=True))
+            along = np.exp(energies, out=energies).reshape(-1, *shape).sum(axis=others)
+            return np.log(np.add.reduceat(along, starts, axis=1) + 1e-300) + top
+
+        return np.vstack(list(threaded(of, slices(len(lams), len(self.nodes))))).T
 
     def refined(self, lams: Array, tolerance: float) -> Self | None:
         if not self.edges:
