@@ -42,6 +42,17 @@ def test_a_saved_fit_gives_what_it_gave(path, tmp_path):
                 np.testing.assert_allclose(table[column][:3], wanted, 1e-5, 1e-8, err_msg=name)
 
 
+def test_a_saved_folder_of_fits_gives_what_it_gave():
+    folder = FIXTURES / "folder1"
+    fits, expected = bm.load(folder), pd.read_csv(folder / "summary.csv")
+    assert list(fits) == ["0", "3+"]
+    assert "nothing to tell apart" in fits.failures["1"]
+    figures = ["ml", "map", "mean", "lower", "upper"]
+    np.testing.assert_allclose(fits.overview()[figures], expected[figures], rtol=1e-8)
+    parameters = expected[expected["kind"] == "parameter"]
+    np.testing.assert_allclose(fits.summary()[figures], parameters[figures], rtol=1e-8)
+
+
 def rewritten(name, tmp_path, change):
     tree = xr.load_datatree(FIXTURES / "format1" / f"{name}.nc")
     state = json.loads(tree.attrs["bayes_maxent"])
