@@ -328,7 +328,7 @@ def cells(study: str) -> Iterator[tuple[dict[str, object], int]]:
             yield {"shape": shape, "rows": rows}, 60
     elif study == "measured":
         for design in MEASURED:
-            yield {"design": design}, 100
+            yield {"design": design}, 40 if design == "three moments" else 100
     elif study == "items":
         for (design, rows), blanks in product(questionnaires.SIZES, [0, 0.1]):
             yield {"design": design, "rows": rows, "blanks": blanks}, 10 if "25" in design else 40
