@@ -75,19 +75,20 @@ def finding(fit, part):
     return text, [float(own) for own in re.findall(r"(?<![\w.])-?\d+\.?\d*(?:e-\d+)?", text)]
 
 
-def with_interval(draws, centre=np.mean):
-    return pytest.approx([centre(np.asarray(draws)), *np.quantile(draws, [0.05, 0.95])], rel=0.02)
+def with_interval(draws, centre=np.mean, rel=0.02):
+    return pytest.approx([centre(np.asarray(draws)), *np.quantile(draws, [0.05, 0.95])], rel=rel)
 
 
 def test_the_sentences_on_steps_and_odds():
     rows = data("wells")
-    fit = bm.Logistic("switch ~ distance + association").fit(rows)
+    # So few draws that the table uses them all, and differs from them only by rounding.
+    fit = bm.Logistic("switch ~ distance + association", sampler={"draws": 250}).fit(rows)
     text, numbers = finding(fit, "step_effects")
     step = fit.predict_draws(
         rows.assign(distance=rows["distance"] + numbers[0])
     ) - fit.predict_draws(rows)
     assert text.startswith("For distance: +")
-    assert numbers[1:4] == with_interval(100 * step.mean("row"))
+    assert numbers[1:4] == with_interval(100 * step.mean("row"), rel=0.002)
     text, numbers = finding(fit, "odds_ratios")
     odds = logit(fit.predict_draws(pd.DataFrame({"distance": [0, 1], "association": "no"})))
     assert text.endswith("for distance.")
