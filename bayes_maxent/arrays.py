@@ -26,7 +26,7 @@ np.empty(30 * 2**20, np.uint8)
 def cores() -> int:
     if (stated := os.environ.get(CORES_VARIABLE, "")).isdigit():
         return max(1, int(stated))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextmanager

@@ -55,7 +55,7 @@ class Estimated:
     @classmethod
     def of(
         cls, family: Family, problem: Problem | None, own_prior: OwnPrior | None = None
-    ) -> "Estimated":
+    ) -> Estimated:
         """With a Z that is exact at the modes, and where the sampler is likely to go."""
         if problem is None:
             raise InputError(
@@ -72,12 +72,12 @@ class Estimated:
         lams = lams if problem.groups else np.vstack([estimated.modes.ml, lams])
         return estimated.refined(lams[np.isfinite(lams).all(axis=1)]) or estimated
 
-    def refined(self, lams: Array) -> "Estimated | None":
+    def refined(self, lams: Array) -> Estimated | None:
         """None if Z is already exact at these rows of λ."""
         finer = isinstance(self.family, Refinable) and self.family.refined(self.problem, lams)
         return Estimated.of(*finer, self.own_prior) if finer else None
 
-    def to_pymc(self, add: Addition | None = None) -> "pm.Model":
+    def to_pymc(self, add: Addition | None = None) -> pm.Model:
         give_pytensor_a_folder()
         import pymc as pm
 

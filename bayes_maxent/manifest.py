@@ -28,7 +28,7 @@ class _Saved(Frozen):
     def read(cls, path: Path) -> Self:
         try:
             return cls.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             raise InputError(
                 f"{str(path.parent)!r} is not a folder of fits, or its {path.name} is damaged. "
                 "Fit the model again."

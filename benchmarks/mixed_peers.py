@@ -66,7 +66,7 @@ class Mixed:
     varying: np.ndarray | None
 
     @classmethod
-    def read(cls, folder: Path) -> "Mixed":
+    def read(cls, folder: Path) -> Mixed:
         formula = yaml.safe_load((folder / "model.yaml").read_text())["formula"]
         frame, terms = (
             pd.read_csv(folder / "data.csv", engine="pyarrow"),

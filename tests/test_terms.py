@@ -247,6 +247,13 @@ def test_the_horseshoes_point_estimate_lies_near_its_posterior_mean(rng):
     assert example("bradypus").summary()["map"].notna().all()
 
 
+def test_a_notebook_can_show_every_public_signature():
+    public = [getattr(bm, name) for name in bm.__all__]
+    methods = [own for one in public for _, own in inspect.getmembers(one, inspect.isfunction)]
+    for function in [*filter(inspect.isfunction, public), *methods]:
+        assert str(inspect.signature(function)).startswith("(")
+
+
 @pytest.mark.parametrize("name", ["Maxent", "Logistic", "Choice", "Presence", "Pairwise"])
 def test_a_constructor_lists_and_explains_every_key_of_its_model(name):
     constructor, fields = getattr(bm, name), dict(SPECS[name.lower()].model_fields)

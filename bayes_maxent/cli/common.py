@@ -39,7 +39,7 @@ def say(*messages: str) -> None:
         print(message, file=sys.stderr)
 
 
-def load_any(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | AnyPosterior":
+def load_any(path: Path, output: Path | None, suffix: str = ".csv") -> Fit | AnyPosterior:
     """For a command that writes `output`, which must not be one of its inputs."""
     from dataclasses import replace
 
@@ -56,7 +56,7 @@ def load_any(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | An
     return fitted
 
 
-def _spare_data(fitted: "Fit | Fits | AnyPosterior", output: Path | None) -> None:
+def _spare_data(fitted: Fit | Fits | AnyPosterior, output: Path | None) -> None:
     """A saved fit knows its files' names, though not where they now lie."""
     names = [Path(own).name for own in fitted.spec.files()] if hasattr(fitted, "spec") else []
     if output and output.name in names and output.exists():
@@ -65,7 +65,7 @@ def _spare_data(fitted: "Fit | Fits | AnyPosterior", output: Path | None) -> Non
         )
 
 
-def load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
+def load(path: Path, output: Path | None, suffix: str = ".csv") -> Fit:
     from bayes_maxent.results.fit import Fit
 
     if not isinstance(fitted := load_any(path, output, suffix), Fit):
@@ -76,7 +76,7 @@ def load(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit":
     return fitted
 
 
-def load_some(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | Fits":
+def load_some(path: Path, output: Path | None, suffix: str = ".csv") -> Fit | Fits:
     """A fit, or a folder of them."""
     if not path.is_dir():
         return load(path, output, suffix)
@@ -89,13 +89,13 @@ def load_some(path: Path, output: Path | None, suffix: str = ".csv") -> "Fit | F
     return fits
 
 
-def say_caveats(fit: "Fit | Fits | AnyPosterior") -> None:
+def say_caveats(fit: Fit | Fits | AnyPosterior) -> None:
     is_doubtful = not fit.ok or bool(getattr(fit, "caveat", ""))
     say(*[fit.verdict] * is_doubtful, *(f"{remark}." for remark in fit.remarks()))
     warnings.filterwarnings("ignore", message="DO NOT TRUST")
 
 
-def show(table: "pd.DataFrame", as_json: bool, output: Path | None) -> None:
+def show(table: pd.DataFrame, as_json: bool, output: Path | None) -> None:
     from bayes_maxent.data.export import write_csv
 
     if output:

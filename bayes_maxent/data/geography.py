@@ -35,7 +35,7 @@ class Locations:
 
     cells: Array
     has_coordinates: Array
-    grid: "Grid"
+    grid: Grid
 
     def faults(self, values: pd.DataFrame, is_outside: Array) -> dict[str, Array]:
         """Why some points have no `values`, each reason with the points that it applies to."""
@@ -56,11 +56,11 @@ class Grid:
     transform: Any
     crs: Any
 
-    def require_same(self, other: "Grid", theirs: str, ours: str) -> None:
+    def require_same(self, other: Grid, theirs: str, ours: str) -> None:
         if what := self._difference(other):
             raise InputError(f"{theirs} has another {what} than {ours}. Resample them to one grid.")
 
-    def _difference(self, other: "Grid") -> str | None:
+    def _difference(self, other: Grid) -> str | None:
         """A layer that names no coordinate system has that of the others."""
         ends = [(0, 0), self.shape[::-1]]
         if self.crs and other.crs and not self._has_system(other.crs):

@@ -24,7 +24,7 @@ def polygon_mask(path: Path, grid: Grid) -> Callable[[Window], Array]:
         contents = json.loads(existing(path).read_bytes())
         shapes = _polygons(contents)
         name = contents.get("crs", {}).get("properties", {}).get("name", "EPSG:4326")
-    except (json.JSONDecodeError, UnicodeError, AttributeError, TypeError):
+    except json.JSONDecodeError, UnicodeError, AttributeError, TypeError:
         raise InputError(
             f"The study area {path.name} is neither GeoJSON nor a raster. Export it as one."
         ) from None

@@ -52,7 +52,7 @@ class Table:
     source: str
     separator: str = ""
     # If it is part of another table: that table, and its rows' positions there.
-    whole: "Table | None" = None
+    whole: Table | None = None
     places: Any = None
 
     @cached_property
@@ -60,7 +60,7 @@ class Table:
         """Its columns once they are typed, which its parts share."""
         return {}
 
-    def part(self, places: Any) -> "Table":
+    def part(self, places: Any) -> Table:
         return replace(self, frame=self.frame.iloc[places], whole=self, places=places)
 
     @cached_property
@@ -119,7 +119,7 @@ def _read_file(path: Path, wanted: Sequence[str]) -> Table:
         name, contents = _unpacked(path)
         read = _READERS.get(Path(name).suffix.lower(), _read_text)
         table = read(contents, path.name, wanted)
-    except (InputError, PermissionError):
+    except InputError, PermissionError:
         raise
     except _UNREADABLE as error:
         raise InputError(f"{path.name} cannot be read as a table: {error}") from error

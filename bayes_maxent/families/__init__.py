@@ -20,7 +20,7 @@ _FOLDERS = {
 }
 
 
-def family_of(spec: Spec) -> type["Family"]:
+def family_of(spec: Spec) -> type[Family]:
     name = "generative" if getattr(spec, "generative", None) == "exact" else spec.model
     name = "compared" if getattr(spec, "by", None) else name
     return getattr(import_module(f"{__name__}.{_FOLDERS[name]}.{name}"), name.capitalize())

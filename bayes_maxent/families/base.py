@@ -86,7 +86,7 @@ class Statistics(NamedTuple):
 
 @dataclass(frozen=True)
 class Prepared:
-    family: "Family"
+    family: Family
     problem: Problem | None  # None for a family that is `Resampled`
     notices: list[str]
 
@@ -240,7 +240,7 @@ class Mappable(Protocol):
     def layer_files(self) -> dict[str, str]:
         """Those that the model names, by variable."""
 
-    def points(self, rows: TableLike, grid: "Grid") -> tuple[Table, "Locations"]: ...
+    def points(self, rows: TableLike, grid: Grid) -> tuple[Table, Locations]: ...
 
 
 @runtime_checkable

@@ -26,10 +26,10 @@ class Estimates:
         if not 0 < self.prob < 1:
             raise InputError(f"An interval's probability lies between 0 and 1, not {self.prob}.")
 
-    def thinned(self, most: int) -> "Estimates":
+    def thinned(self, most: int) -> Estimates:
         return self if len(self.draws) <= most else replace(self, draws=thinned(self.draws, most))
 
-    def mapped(self, matrix: Any) -> "Estimates":
+    def mapped(self, matrix: Any) -> Estimates:
         """Of the parameters matrix @ λ."""
         ml, mode = (None if point is None else matrix @ point for point in (self.ml, self.map))
         return Estimates(ml, mode, (matrix @ self.draws.T).T, self.prob)

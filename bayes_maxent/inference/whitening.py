@@ -161,7 +161,7 @@ class Whitened(Reparameterized):
     axes: Array  # those of that approximation, along θ
 
     @classmethod
-    def around_mode(cls, likelihood: Likelihood, prior: Prior, start: Array) -> "Whitened":
+    def around_mode(cls, likelihood: Likelihood, prior: Prior, start: Array) -> Whitened:
         mode, sds = empirical_bayes(likelihood, prior, start)
         centre, factor = mode.point, mode.covariance_factor()
         theta, is_dense = prior.theta(centre), _dense_factor_pays(likelihood)

@@ -41,7 +41,7 @@ class Likelihood(ABC):
         """A bound on how far `step` moves any log-odds between two outcomes."""
 
     @abstractmethod
-    def simulate(self, theta: Array, rng: np.random.Generator) -> "Likelihood":
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Likelihood:
         """The likelihood of new data of the same size, drawn at θ."""
 
     @property
@@ -79,11 +79,11 @@ class Likelihood(ABC):
         """For each coordinate, the sign that keeps Z finite, or 0 if either does."""
         return np.zeros(self.size)
 
-    def single_precision(self) -> "Likelihood":
+    def single_precision(self) -> Likelihood:
         """A faster, less exact twin, if there is one."""
         return self
 
-    def after(self, basis: Array) -> "Likelihood | None":
+    def after(self, basis: Array) -> Likelihood | None:
         """As a function of u, where θ = basis @ u, if that is no more work."""
         return None
 

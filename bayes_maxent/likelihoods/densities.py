@@ -140,7 +140,7 @@ class Points(Density):
 
     def information(self, theta: Array) -> Array:
         """A few points at a time, as they may be millions."""
-        return block_diag(*map(self._information, self.counts, self._each(theta)))
+        return block_diag(*map(self._information, self.counts, self._each(theta), strict=True))
 
     def _information(self, count: float, theta: Array) -> Array:
         masses = self.masses(theta)

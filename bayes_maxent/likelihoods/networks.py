@@ -69,7 +69,7 @@ class Network:
     def states(self) -> int:
         return math.prod(self.levels)
 
-    def indicators(self) -> "Network":
+    def indicators(self) -> Network:
         """The same variables, coded by an indicator of each level but the first."""
         return Network(tuple(np.eye(levels)[:, 1:] for levels in self.levels))
 
@@ -85,7 +85,7 @@ class Network:
         codes = self.encode(states)
         return (codes[:, self.pairs[0]] * codes[:, self.pairs[1]]) @ thetas.T
 
-    def conversion(self, target: "Network") -> sparse.csr_array:
+    def conversion(self, target: Network) -> sparse.csr_array:
         """The matrix that turns θ into the parameters of the same distribution in other codes."""
         blocks, shifts, folds = [], [np.ones(1)], []
         for own, other in zip(self.codes, target.codes, strict=True):

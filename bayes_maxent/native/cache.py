@@ -60,7 +60,7 @@ class DiskCache(NullCache):
         context.refresh()
         try:
             contents = pickle.loads(self._path(signature, context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return None
         return CompileResult._rebuild(context, *contents)
 

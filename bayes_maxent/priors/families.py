@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 type Array = NDArray[Any]  # not that of `arrays`, whose imports would slow every pipeline step
 
-FAMILIES: dict[str, type["Distribution"]] = {}
+FAMILIES: dict[str, type[Distribution]] = {}
 
 
 @dataclass(frozen=True)

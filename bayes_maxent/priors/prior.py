@@ -63,7 +63,7 @@ class Prior:
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return self.joined([part.draw(size, rng) for part in self.parts])
 
-    def with_scales(self, scales: Array) -> "Prior":
+    def with_scales(self, scales: Array) -> Prior:
         """A hierarchical part becomes a normal with those SDs."""
         parts = (
             (type(part) if isinstance(part, Fixed) else Normal)(
@@ -73,17 +73,17 @@ class Prior:
         )
         return replace(self, parts=tuple(parts), tau_names=())
 
-    def as_normal(self) -> "Prior":
+    def as_normal(self) -> Prior:
         return replace(self, parts=tuple(Normal(**vars(part)) for part in self.parts))
 
-    def extended(self, count: int) -> "Prior":
+    def extended(self, count: int) -> Prior:
         """With further coordinates, on which it is flat. λ stays that of the first."""
         flat = Normal.alike(self.size + np.arange(count), np.zeros(count), 1e8, 0)
         basis = None if self.basis is None else block_diag(self.basis, np.eye(count))
         terms = np.append(self.terms, [""] * count)
         return replace(self, parts=(*self.parts, flat), basis=basis, terms=terms)
 
-    def rotated(self, rotation: Array) -> "Prior":
+    def rotated(self, rotation: Array) -> Prior:
         """The same prior, if the rotation stays within the blocks of isotropic parts."""
         mean = self.mean @ rotation
         return replace(

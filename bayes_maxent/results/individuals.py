@@ -70,7 +70,7 @@ class _OnFirstUse(BackendArray):
             key, self.shape, indexing.IndexingSupport.BASIC, lambda key: self._values()[key]
         )
 
-    def __deepcopy__(self, memo: Any) -> "_OnFirstUse":
+    def __deepcopy__(self, memo: Any) -> _OnFirstUse:
         return self
 
     def __reduce__(self) -> Any:

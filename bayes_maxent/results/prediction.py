@@ -148,7 +148,7 @@ def _notices(reasons: Reasons, doubts: Reasons, noun: str) -> list[str]:
 
 def opened_for(
     family: Family, layers: LayerFiles, inputs: list[str], study_area: PathLike | None = None
-) -> AbstractContextManager["Layers"]:
+) -> AbstractContextManager[Layers]:
     from bayes_maxent.data.layer_files import find_layers
     from bayes_maxent.data.rasters import open_layers
 

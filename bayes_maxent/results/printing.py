@@ -20,13 +20,13 @@ def _plain(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else _NUMBER(value)
 
 
-def _heading(fit: "Fit") -> list[str]:
+def _heading(fit: Fit) -> list[str]:
     prior = [f"Prior: {fit.record.prior}."] if fit.record.prior else []
     remarks = [f"{remark}." for remark in fit.remarks()]
     return [fit.verdict, fit.description(), f"Model: {fit.family.equation()}", *prior, *remarks]
 
 
-def _tables(fit: "Fit", prob: float) -> list[pd.DataFrame]:
+def _tables(fit: Fit, prob: float) -> list[pd.DataFrame]:
     """The parameters, and the answers to any questions."""
     table = fit.summary(prob).loc[:, "ml":"r_hat"].drop(columns="r_hat", index=fit.family.wiggles)
     if len(table) > _MOST_WITH_FIELDS and any(own.is_coupling for own in fit.family.listed):
@@ -53,12 +53,12 @@ def _tables(fit: "Fit", prob: float) -> list[pd.DataFrame]:
     return [own.dropna(axis=1, how="all").rename(columns=ends) for own in tables]
 
 
-def as_text(fit: "Fit", prob: float, most_rows: int | None) -> str:
+def as_text(fit: Fit, prob: float, most_rows: int | None) -> str:
     tables = (own.to_string(float_format=_NUMBER, max_rows=most_rows) for own in _tables(fit, prob))
     return "\n\n".join(["\n".join(_heading(fit)), *tables])
 
 
-def as_html(fit: "Fit") -> str:
+def as_html(fit: Fit) -> str:
     verdict, *rest = map(escape, _heading(fit))
     tables = "".join(own.to_html(float_format=_NUMBER, max_rows=60) for own in _tables(fit, 0.9))
     ignore = "tex2jax_ignore mathjax_ignore"  # a notebook would typeset labels such as $5_$10
@@ -66,7 +66,7 @@ def as_html(fit: "Fit") -> str:
     return f'<div class="{ignore}">{heading}{tables}</div>'
 
 
-def overview_as_text(fits: "Fits", most_rows: int | None) -> str:
+def overview_as_text(fits: Fits, most_rows: int | None) -> str:
     table = fits.overview()
     table["n"] = table["n"].astype(float)
     remarks = table[table["remarks"] != ""].drop_duplicates(table.columns[0])
@@ -81,7 +81,7 @@ def overview_as_text(fits: "Fits", most_rows: int | None) -> str:
     return "\n\n".join(filter(None, ["\n".join(heading), body, "\n".join(said)]))
 
 
-def summary_file(fit: "Fit | AnyPosterior", prob: float) -> pd.DataFrame:
+def summary_file(fit: Fit | AnyPosterior, prob: float) -> pd.DataFrame:
     """With the verdict and the remarks, which a file must not lose."""
     table = fit.summary(prob).assign(sampling_ok=fit.diagnostics and fit.ok)
     return table.assign(notices=["; ".join(fit.remarks()), *[""] * (len(table) - 1)])

@@ -47,7 +47,7 @@ class _Species:
     sizes: Array  # as (_SIZES, draws), over the cells so far
 
     @classmethod
-    def of(cls, fit: "Fit", options: _Options, rng: np.random.Generator) -> "_Species":
+    def of(cls, fit: Fit, options: _Options, rng: np.random.Generator) -> _Species:
         family, draws = fit.family, fit.robust.estimates().draws
         if not (isinstance(family, Presence) and len(draws)):
             raise InputError("A map of ranges needs a presence model with a posterior.")
@@ -120,7 +120,7 @@ class _Mapper:
 
 
 def map_ranges(
-    fits: Mapping[str, "Fit"],
+    fits: Mapping[str, Fit],
     layers: LayerFiles,
     path: PathLike,
     future: LayerFiles | None,

@@ -50,7 +50,7 @@ class Usage:
     labels: tuple[tuple[str, str], ...] = ()  # columns, and the text that they are compared with
 
     @classmethod
-    def of(cls, parts: Iterable["Usage"]) -> "Usage":
+    def of(cls, parts: Iterable[Usage]) -> Usage:
         parts = list(parts)
         joined: dict[str, Any] = {
             own.name: tuple(dict.fromkeys(item for p in parts for item in getattr(p, own.name)))
@@ -99,7 +99,7 @@ def parse(code: str) -> ast.expr:
     try:
         tree = ast.parse(" ".join(_TOKEN.sub(translate, code).splitlines()).strip(), mode="eval")
         return _Restore(names).visit(tree.body)
-    except (SyntaxError, RecursionError, MemoryError, ValueError):
+    except SyntaxError, RecursionError, MemoryError, ValueError:
         raise InputError(
             f"The formula cannot be read at {code[:80]!r}. (A column name with spaces or "
             "punctuation goes in backticks.)"
@@ -156,7 +156,7 @@ def setting(node: ast.expr) -> Any:
     """The value of an argument that must be written out: a number, text, or a list of them."""
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(
             f"In the formula, {ast.unparse(node)} must be a plain number or text."
         ) from None

@@ -20,7 +20,7 @@ class Spread:
     root: Array
 
     @classmethod
-    def of(cls, features: Array, weights: Array, centred: bool = True) -> "Spread":
+    def of(cls, features: Array, weights: Array, centred: bool = True) -> Spread:
         shares, size = weights / weights.sum(), features.shape[1]
         parts = slices(len(features), size, cells=max(200_000, 4 * size**2))
         centre = np.zeros(size)
@@ -43,7 +43,7 @@ class Spread:
         roots = list(threaded(lambda part: np.linalg.qr(deviations(part), "r"), parts))
         return cls(centre, np.linalg.qr(np.vstack(roots), "r"))
 
-    def select(self, columns: Sequence[int]) -> "Spread":
+    def select(self, columns: Sequence[int]) -> Spread:
         return Spread(self.centre[columns], self.root[:, columns])
 
     @property

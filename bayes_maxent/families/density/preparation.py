@@ -48,7 +48,7 @@ _AT_EDGE = (
 )
 
 
-def prepare(cls: type["Maxent"], spec: MaxentSpec, sources: Sources) -> Prepared:
+def prepare(cls: type[Maxent], spec: MaxentSpec, sources: Sources) -> Prepared:
     if spec.moments is None:
         return _from_data(cls, spec, sources)
     if "data" in sources.given:
@@ -65,7 +65,7 @@ def prepare(cls: type["Maxent"], spec: MaxentSpec, sources: Sources) -> Prepared
     return _measured(family.replace(precision_root=root.tolist()), chosen.notices)
 
 
-def _from_data(cls: type["Maxent"], spec: MaxentSpec, sources: Sources) -> Prepared:
+def _from_data(cls: type[Maxent], spec: MaxentSpec, sources: Sources) -> Prepared:
     support, features, varying = _bare_support(spec, sources, "", bool(spec.resolution))
     columns = [name for term in varying for name in term.columns]
     reader = open_data(spec, sources, [*support.kinds, *columns])
@@ -84,7 +84,7 @@ def _from_data(cls: type["Maxent"], spec: MaxentSpec, sources: Sources) -> Prepa
     return _matched(family, sample, chosen, notices)
 
 
-def _matched(stated: "Maxent", sample: Sample, chosen: Selection, notices: list[str]) -> Prepared:
+def _matched(stated: Maxent, sample: Sample, chosen: Selection, notices: list[str]) -> Prepared:
     support, (solution,) = match_all(stated.support, [sample], chosen.is_collinear)
     family, solver, has_n = (
         stated.replace(support=support),
@@ -129,7 +129,7 @@ def _matched(stated: "Maxent", sample: Sample, chosen: Selection, notices: list[
     return Prepared(family, problem, notices + chosen.notices)
 
 
-def _measured(stated: "Maxent", notices: list[str]) -> Prepared:
+def _measured(stated: Maxent, notices: list[str]) -> Prepared:
     """Errors allow for means that no distribution has."""
     support, means, exact = stated.support, np.array(stated.means), None
     is_open = isinstance(support, Grid) and any(
@@ -156,7 +156,7 @@ def _measured(stated: "Maxent", notices: list[str]) -> Prepared:
     return Prepared(family, problem, notices)
 
 
-def without_data(cls: type["Maxent"], spec: MaxentSpec, sources: Sources) -> Family:
+def without_data(cls: type[Maxent], spec: MaxentSpec, sources: Sources) -> Family:
     if spec.moments:
         return prepare(cls, spec, sources).family
     support, features, varying = _bare_support(spec, sources)

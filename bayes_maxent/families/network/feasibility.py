@@ -21,7 +21,7 @@ _MOST_GROUPS = 12
 _LEAST_ANSWERED, _MOST_CLUSTERED = 0.15, 0.1  # shares: of rows for a pair; of cells that are blank
 
 
-def affordable_methods(family: "Networks") -> tuple[Method, Method]:
+def affordable_methods(family: Networks) -> tuple[Method, Method]:
     """For the posterior, and for ML and the MAP."""
     spec, levels, scores = family.spec, family.levels, family.scores
     count = len(family.samples)
@@ -49,7 +49,7 @@ def affordable_methods(family: "Networks") -> tuple[Method, Method]:
     return "pseudo", "exact" if has_exact_modes else "pseudo"
 
 
-def checked_answers(family: "Networks") -> list[str]:
+def checked_answers(family: Networks) -> list[str]:
     """Refuses blanks that imputation cannot carry. Returns notices."""
     names, notices = np.array(list(family.levels), object), []
     for (group, rows), states in zip(family.samples.items(), family.sample_states, strict=True):

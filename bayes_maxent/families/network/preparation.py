@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from bayes_maxent.families.network.base import Networks
 
 
-def problem_of(family: "Networks") -> tuple["Networks", Problem]:
+def problem_of(family: Networks) -> tuple[Networks, Problem]:
     """With what the pseudo-likelihood has learned."""
     if family.sampled_by == "pseudo":
         family = _with_individual_blanks(family)
@@ -74,7 +74,7 @@ def problem_of(family: "Networks") -> tuple["Networks", Problem]:
     )
 
 
-def _with_individual_blanks(family: "Networks") -> "Networks":
+def _with_individual_blanks(family: Networks) -> Networks:
     """Each individual's blanks are imputed by themselves."""
     counts = family.rows[COUNT].to_numpy()
     times = np.where((family.states_of(family.rows) == BLANK).any(axis=1), counts, 1).astype(int)
@@ -91,7 +91,7 @@ def _default_prior(coordinates: Coordinates, likelihood: Likelihood) -> Prior:
     return prior.as_normal().with_scales(2**0.5 * prior.scales)
 
 
-def _coordinates(family: "Networks", network: Network, count: int) -> Coordinates:
+def _coordinates(family: Networks, network: Network, count: int) -> Coordinates:
     width = len(family.levels) + 1
     is_field = np.tile(network.pairs[0] == 0, count)
     blocks = np.ravel_multi_index(tuple(network.owners[network.pairs] + 1), (width, width))
@@ -106,7 +106,7 @@ def _coordinates(family: "Networks", network: Network, count: int) -> Coordinate
     )
 
 
-def _working_network(family: "Networks") -> Network:
+def _working_network(family: Networks) -> Network:
     """Codes that favour no label: any two levels are one unit apart, around the data's mean."""
     contrasts = [-helmert(levels).T for levels in family.network.levels]
     if not family.spec.prior.autoscale:
@@ -117,10 +117,10 @@ def _working_network(family: "Networks") -> Network:
     if family.scores:
         codes = ordinal_network([code[:, :1] for code in family.network.codes], list(codes)).codes
     means = family.means_of(codes)
-    return Network(tuple(map(np.subtract, codes, means)), bool(family.scores))
+    return Network(tuple(map(np.subtract, codes, means, strict=True)), bool(family.scores))
 
 
-def _with_empty_cells(family: "Networks", states: Array) -> list[int]:
+def _with_empty_cells(family: Networks, states: Array) -> list[int]:
     """A pair of labels that never occurs proves that ML does not exist."""
     if family.scores or (states == BLANK).any():
         return []

@@ -33,7 +33,7 @@ class Pseudo(NamedTuple):
         counts: Array,
         prior_for: Callable[[Likelihood], Prior],
         rng: np.random.Generator,
-    ) -> "Pseudo":
+    ) -> Pseudo:
         is_blank, start = states == BLANK, np.zeros(network.pairs.shape[1])
         slopes = np.zeros((IMPUTATIONS, len(start)))
         if not (is_blank.any() or network.is_ordinal):

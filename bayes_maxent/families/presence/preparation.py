@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bayes_maxent.families.presence.presence import Presence
 
 
-def problem_of(family: "Presence", chosen: Selection, power: float | None) -> tuple[Problem, float]:
+def problem_of(family: Presence, chosen: Selection, power: float | None) -> tuple[Problem, float]:
     """And the power of its likelihood, which is estimated unless it is given."""
     rows, design = family.rows, chosen.design
     matrix, counts = design.matrix(rows), masses(rows)
@@ -68,7 +68,7 @@ def problem_of(family: "Presence", chosen: Selection, power: float | None) -> tu
     return replace(problem, likelihood=tempered, is_likelihood=False), power
 
 
-def _may_be_clustered(family: "Presence") -> bool:
+def _may_be_clustered(family: Presence) -> bool:
     """A stated design has its own adjustment."""
     rows, spec = family.rows, family.spec
     is_placed = X in rows and rows[[X, Y]].notna().all(axis=None)

@@ -192,7 +192,7 @@ class Presence(Regression):
     def layer_files(self) -> dict[str, str]:
         return self.bands or (self.spec.layers if isinstance(self.spec.layers, dict) else {})
 
-    def points(self, rows: TableLike, grid: "Grid") -> tuple[Table, "Locations"]:
+    def points(self, rows: TableLike, grid: Grid) -> tuple[Table, Locations]:
         table = read_table(rows, presence_records.header_names(self.spec))
         return table, presence_records.locate(self.spec, table, grid)
 

@@ -198,7 +198,7 @@ def _require_one_species(spec: PresenceSpec, reader: Reader, is_present: Array) 
             )
 
 
-def _system_of_points(spec: PresenceSpec, table: Table, grid: "Grid") -> Any:
+def _system_of_points(spec: PresenceSpec, table: Table, grid: Grid) -> Any:
     """None if it is the grid's own."""
     from bayes_maxent.data.geography import coordinate_system
 
@@ -209,12 +209,12 @@ def _system_of_points(spec: PresenceSpec, table: Table, grid: "Grid") -> Any:
     return coordinate_system(name) if name else None
 
 
-def located_grid(spec: PresenceSpec, table: Table, grid: "Grid") -> "Grid":
+def located_grid(spec: PresenceSpec, table: Table, grid: Grid) -> Grid:
     """Layers that name no coordinate system have that of the points."""
     return replace(grid, crs=grid.crs or _system_of_points(spec, table, grid))
 
 
-def locate(spec: PresenceSpec, table: Table, grid: "Grid") -> "Locations":
+def locate(spec: PresenceSpec, table: Table, grid: Grid) -> Locations:
     if (names := coordinates(spec, table)) is None:
         raise InputError(f"Name the x and y columns of {table.source} under `coordinates`.")
     if _LATITUDE.fullmatch(_squeezed(names[0])) and is_longitude(names[1]):

@@ -51,7 +51,7 @@ class Scaled:
     is_collinear: bool
 
     @classmethod
-    def of(cls, design: Design, rows: pd.DataFrame, spec: Spec) -> "Scaled":
+    def of(cls, design: Design, rows: pd.DataFrame, spec: Spec) -> Scaled:
         """With a constant among the features, it gets the wide prior and the rest are centred."""
         constant = _constant_block(design, rows)
         slopes = design.keeping([name for name in design.names if name not in constant[:1]])
@@ -262,8 +262,8 @@ class Regression(Family):
         )
 
     def contrasts(
-        self, names: list[str], most_levels: int, shift: Callable[[str], "Contrast"]
-    ) -> Iterator["Contrast"]:
+        self, names: list[str], most_levels: int, shift: Callable[[str], Contrast]
+    ) -> Iterator[Contrast]:
         for name in names:
             if levels := self.levels(name):
                 stated = self.design.baselines.get(name)
@@ -274,7 +274,7 @@ class Regression(Family):
             else:
                 yield shift(name)
 
-    def slope(self, name: str) -> "Contrast":
+    def slope(self, name: str) -> Contrast:
         """A derivative; but across a jump such as I(x > 3), a whole unit or one SD."""
         values, sd = self.rows[name], float(self.sample[name].std())
         if name not in self.design.usage.steps:
@@ -283,7 +283,7 @@ class Regression(Family):
             ends = np.array([0, 1] if (values % 1 == 0).all() else [-sd / 2, sd / 2])
         return Contrast(self, name, ends[0], ends[1], "per unit", True, np.ptp(ends))
 
-    def step(self, name: str) -> "Contrast":
+    def step(self, name: str) -> Contrast:
         """A round number near the variable's SD."""
         values = self.rows[name]
         sd = float(self.sample[name].std() or np.ptp(values))

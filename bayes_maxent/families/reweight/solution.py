@@ -33,7 +33,7 @@ class Matching(NamedTuple):
     @classmethod
     def of(
         cls, every: Design, rows: pd.DataFrame, stated: dict[str, float], covariance: Array | None
-    ) -> "Matching":
+    ) -> Matching:
         matrix, weights = every.finite_matrix(rows), masses(rows)
         spread = Spread.of(matrix, weights)
         own = informative(spread, every.blocks)

@@ -36,7 +36,7 @@ class Sample:
     subject: str = "these moments"
 
     @classmethod
-    def of(cls, design: Design, rows: pd.DataFrame, subject: str = "these data") -> "Sample":
+    def of(cls, design: Design, rows: pd.DataFrame, subject: str = "these data") -> Sample:
         spread = Spread.of(design.finite_matrix(rows), masses(rows))
         return cls(spread.centre, rows, spread, subject)
 
