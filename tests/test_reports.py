@@ -3,13 +3,16 @@ import os
 import re
 import shutil
 from html import escape
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 from conftest import DIE, POINT, example
+from matplotlib.textpath import TextPath
 from playwright.sync_api import sync_playwright
 
 import bayes_maxent as bm
+from bayes_maxent.reporting import canvas, charts
 
 HOSTILE = ["<script>alert(1)</script>", "$5_$10", "=1+1"]
 
@@ -98,6 +101,15 @@ def test_a_browser_finds_nothing_broken(hostile, width):
             for event in events
             if not getattr(event, "url", "").startswith(("file:", "data:"))
         ] == []
+
+
+def test_a_long_label_lies_within_its_plot():
+    label = "share of yes in rows with low distance and high arsenic"
+    with canvas.style():
+        image = charts.predictive(pd.DataFrame({"statistic": [label], "p": [0.5]}), "posterior")
+    svg = ElementTree.fromstring(base64.b64decode(canvas.source(image).split(",")[1]))
+    (end,) = (float(own.get("x")) for own in svg.iter() if own.text == label)
+    assert TextPath((0, 0), label, size=7.5).get_extents().x1 < end
 
 
 def test_the_headline_gives_the_step_that_the_predictions_take_and_says_where_a_curve_turns(

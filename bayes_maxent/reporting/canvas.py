@@ -22,6 +22,7 @@ PANEL = (4.3, 2.9)
 _STYLE: Any = {
     "text.parse_math": False,  # a label such as $5_$10 is text
     "svg.fonttype": "none",  # the browser sets the text, in any script
+    "text.hinting": "no_hinting",  # hinted, it would measure narrower than it is set, and be cut
     "pdf.fonttype": 42,  # as journals ask
     "svg.hashsalt": "bayes-maxent",
     "font.size": 9,
